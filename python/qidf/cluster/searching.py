@@ -1,0 +1,92 @@
+"""The search requests: one search, many at once, and a scan."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import orjson
+
+from qidf.cluster.client import Cluster, concurrently
+from qidf.cluster.request import Json, Request, path
+from qidf.errors import QidfError
+
+#: Small managed nodes cap a request at 10 MiB.
+REQUEST_BYTES = 2 * 2**20
+#: Replicas differ in their deleted documents, so in their statistics. One preference keeps to one set of copies.
+SAME_COPIES = "qidf"
+SCROLL_TIME = "5m"
+
+
+class Address(NamedTuple):
+    """What it takes to read one document again."""
+
+    index: str  # type: ignore[assignment]
+    id: str
+    routing: str | None = None
+
+    @classmethod
+    def of(cls, hit: Json) -> "Address":
+        return cls(hit["_index"], hit["_id"], hit.get("_routing"))
+
+    def in_request(self) -> Json:
+        return {"_index": self.index, "_id": self.id} | ({"routing": self.routing} if self.routing else {})
+
+
+def has_field(field: str) -> Json:
+    return {"exists": {"field": field}}
+
+
+def counting(query: Json) -> Json:
+    return {"query": query, "size": 0, "track_total_hits": True}
+
+
+def hits_of(reply: Json) -> list[Json]:
+    hits: list[Json] = reply["hits"]["hits"]
+    return hits
+
+
+def total_of(reply: Json) -> int:
+    return int(reply["hits"]["total"]["value"])
+
+
+def search(cluster: Cluster, index: str, body: Json, **params: str) -> Json:
+    return cluster.read(Request("POST", path(index, "_search"), params, body))
+
+
+def search_many(
+    cluster: Cluster, index: str, searches: Iterable[tuple[Json, Json]], per_request: int = 50
+) -> Iterator[Json]:
+    """The replies to (header, body) pairs, in order, through `_msearch`."""
+
+    def requests() -> Iterator[list[Json]]:
+        lines: list[Json] = []
+        size = 0
+        for header, body in searches:
+            lines += [header, body]
+            size += len(orjson.dumps(body))
+            if len(lines) == 2 * per_request or size > REQUEST_BYTES:
+                yield lines
+                lines, size = [], 0
+        if lines:
+            yield lines
+
+    def send(lines: list[Json]) -> Json:
+        return cluster.read(Request("POST", path(index, "_msearch"), {"max_concurrent_searches": 4}, lines))
+
+    for reply in concurrently(send, requests()):
+        yield from reply["responses"]
+
+
+def scan(cluster: Cluster, index: str, body: Json, **params: str) -> Iterator[list[Json]]:
+    """Every hit, a page at a time. Close the generator to release the scroll."""
+    first = Request("POST", path(index, "_search"), params | {"scroll": SCROLL_TIME}, body | {"sort": ["_doc"]})
+    reply = cluster.read(first)
+    try:
+        while hits := hits_of(reply):
+            yield hits
+            # Never repeated: after a lost reply, the scroll has moved past a page that nobody saw.
+            following = {"scroll": SCROLL_TIME, "scroll_id": reply["_scroll_id"]}
+            reply = cluster.send_whole(Request("POST", "/_search/scroll", body=following))
+    finally:
+        with suppress(QidfError, KeyError):
+            cluster.send(Request("DELETE", "/_search/scroll", body={"scroll_id": [reply["_scroll_id"]]}))

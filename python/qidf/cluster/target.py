@@ -1,0 +1,107 @@
+"""From the name that a user typed to the indices and the field behind it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from qidf.cluster.client import Cluster
+from qidf.cluster.mapping import Field, choose_field, fields_of, source_paths, values_at
+from qidf.cluster.request import Json, Request, path
+from qidf.cluster.searching import search
+from qidf.errors import ClusterError, QidfError
+
+#: The engines refuse a request line of more than 4 KiB.
+LONGEST_EXPRESSION = 3000
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    #: Flat keys. Empty but for the shard count where the user may only read documents.
+    settings: Json
+    mappings: Json
+    aliases: Json = field(default_factory=dict)
+    data_stream: str | None = None
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        return fields_of(self.mappings)
+
+    @property
+    def shards(self) -> int:
+        return int(self.settings.get("index.number_of_shards", 1))
+
+
+def describe(cluster: Cluster, name: str, expand: str = "open", missing_ok: bool = False) -> list[Index]:
+    if not name.strip(" ,."):
+        raise QidfError("The index name is empty. Name an index, an alias or a pattern.")
+    params = {"flat_settings": True, "expand_wildcards": expand, "ignore_unavailable": missing_ok}
+    reply = cluster.read(Request("GET", path(name), params))  # type: ignore[arg-type]
+    if not all(isinstance(about, dict) and "settings" in about for about in reply.values()):
+        raise QidfError(f"`{name}` is not an index, an alias or a pattern. Check the name, and --url.")
+    if not reply and not missing_ok:
+        raise QidfError(f"No index matches `{name}`. Check the pattern; GET _cat/indices lists them.")
+    return [
+        Index(index, about["settings"], about.get("mappings", {}), about.get("aliases", {}), about.get("data_stream"))
+        for index, about in sorted(reply.items())
+    ]
+
+
+def _describe_as_reader(cluster: Cluster, name: str) -> list[Index]:
+    """What the right to read documents reveals of a mapping: the names and types of fields."""
+    reply = cluster.read(Request("GET", path(name, "_field_caps"), {"fields": "*"}))
+    types = {key: next(iter(kinds)) for key, kinds in reply["fields"].items() if not key.startswith("_")}
+    mappings: Json = {}
+    for key in sorted(types):
+        owner, inside = mappings, "properties"
+        parts = key.split(".")
+        for part in parts:
+            owner = owner.setdefault(inside, {}).setdefault(part, {})
+            inside = "properties" if owner.get("type", "object") in ("object", "nested") else "fields"
+        owner["type"] = types[key]
+    shards = {index: search(cluster, index, {"size": 0})["_shards"]["total"] for index in reply["indices"]}
+    return [Index(index, {"index.number_of_shards": count}, mappings) for index, count in sorted(shards.items())]
+
+
+def describe_readable(cluster: Cluster, name: str) -> list[Index]:
+    try:
+        return describe(cluster, name)
+    except ClusterError as error:
+        if not error.unavailable or error.kind == "index_not_found_exception":
+            raise
+    return _describe_as_reader(cluster, name) or describe(cluster, name)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One text field, over all the indices that a name stands for."""
+
+    cluster: Cluster
+    name: str
+    indices: list[Index]
+    field: str
+
+    @classmethod
+    def resolve(cls, cluster: Cluster, name: str, field: str | None, indices: list[Index] | None = None) -> "Target":
+        indices = indices or describe_readable(cluster, name)
+        for index in indices:
+            field = choose_field(index.fields, field, index.name)
+        assert field is not None
+        return cls(cluster, name, indices, field)
+
+    @property
+    def whole(self) -> str:
+        """A name for all of the documents: the engine's statistics know nothing of an alias's filter."""
+        names = ",".join(index.name for index in self.indices)
+        return names if len(names) < LONGEST_EXPRESSION else self.name
+
+    @property
+    def shards(self) -> int:
+        return sum(index.shards for index in self.indices)
+
+    @cached_property
+    def source_paths(self) -> list[str]:
+        return list(dict.fromkeys(p for index in self.indices for p in source_paths(index.fields, self.field)))
+
+    def text_of(self, hit: Json) -> str:
+        """The field's text in a hit whose source holds `source_paths`."""
+        return "\n".join(value for place in self.source_paths for value in values_at(hit.get("_source"), place))

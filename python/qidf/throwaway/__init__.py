@@ -1,0 +1,55 @@
+"""A real, disposable OpenSearch on loopback, for the demo, the tests and the benchmarks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qidf import progress
+from qidf.errors import QidfError, import_extra
+from qidf.throwaway.node import launch, wait_until_ready
+
+VERSION = "3.5.0"
+SETTINGS = {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": "false"}
+
+
+def has_docker_engine() -> bool:
+    docker = import_extra("docker", "demo")
+    try:
+        return bool(docker.from_env(timeout=5).ping())
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@contextmanager
+def in_docker(version: str, settings: dict[str, str], heap: str) -> Iterator[str]:
+    containers = import_extra("testcontainers.core.container", "demo")
+    container = containers.DockerContainer(f"opensearchproject/opensearch:{version}")
+    variables = {
+        "DISABLE_SECURITY_PLUGIN": "true",
+        "DISABLE_INSTALL_DEMO_CONFIG": "true",
+        "OPENSEARCH_JAVA_OPTS": f"-Xms{heap} -Xmx{heap}",
+        "path.repo": "/tmp/snapshots",
+    }
+    for name, value in (variables | settings).items():
+        container.with_env(name, value)
+    # The node has no authentication, so its port must not be published beyond loopback.
+    container.with_bind_ports(9200, ("127.0.0.1", None))
+    with container:
+        url = f"http://127.0.0.1:{container.get_exposed_port(9200)}"
+        with progress.task(f"Starting OpenSearch {version} in Docker"):
+            if not wait_until_ready(url):
+                raise QidfError("OpenSearch did not start in Docker. Give the engine 2 GiB of memory or more.")
+        yield url
+
+
+@contextmanager
+def opensearch(version: str = VERSION, settings: dict[str, str] | None = None, heap: str = "1g") -> Iterator[str]:
+    """The URL of a new single-node cluster: in Docker where an engine runs, else from conda-forge."""
+    chosen = SETTINGS | (settings or {})
+    if has_docker_engine():
+        with in_docker(version, chosen, heap) as url:
+            yield url
+    else:
+        with launch(version, chosen, heap) as node:
+            with progress.task(f"Starting OpenSearch {version}"):
+                node.wait()
+            yield node.url
