@@ -54,9 +54,12 @@ def search(cluster: Cluster, index: str, body: Json, **params: str) -> Json:
 
 
 def search_many(
-    cluster: Cluster, index: str, searches: Iterable[tuple[Json, Json]], per_request: int = 50
+    cluster: Cluster, index: str, searches: Iterable[tuple[Json, Json]], per_request: int = 50, keep: str = ""
 ) -> Iterator[Json]:
-    """The replies to (header, body) pairs, in order, through `_msearch`."""
+    """The replies to (header, body) pairs, in order, through `_msearch`. `keep` is a `filter_path`."""
+    params: dict[str, str | int] = {"max_concurrent_searches": 4}
+    if keep:
+        params["filter_path"] = f"{keep},responses.error,responses.status,responses._shards,responses.timed_out"
 
     def requests() -> Iterator[list[Json]]:
         lines: list[Json] = []
@@ -71,7 +74,7 @@ def search_many(
             yield lines
 
     def send(lines: list[Json]) -> Json:
-        return cluster.read(Request("POST", path(index, "_msearch"), {"max_concurrent_searches": 4}, lines))
+        return cluster.read(Request("POST", path(index, "_msearch"), params, lines))
 
     for reply in concurrently(send, requests()):
         yield from reply["responses"]

@@ -1,0 +1,80 @@
+"""The options that several commands share, each declared once."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qidf.cluster.connection import Connection
+from qidf.errors import QidfError
+from qidf.weighting import checked_q
+
+Command = Callable[..., None]
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class NewFile(click.Path):
+    """A file to write, checked before the work that fills it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not Path(value).absolute().parent.is_dir():
+            self.fail(f"the folder of {value} does not exist", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+NEW_FILE = NewFile(dir_okay=False, writable=True, path_type=Path)
+
+CONNECTION = (
+    click.option("--url", metavar="URL", help="The cluster, with any path prefix.  [env: QIDF_URL]"),
+    click.option("--cloud-id", metavar="ID", help="An Elastic Cloud deployment, in place of --url."),
+    click.option("--api-key", metavar="KEY", help="Encoded, or as id:key.  [env: QIDF_API_KEY]"),
+    click.option("--username", metavar="NAME", help="For basic authentication.  [env: QIDF_USERNAME]"),
+    click.option("--password", metavar="TEXT", help="Better given in the environment.  [env: QIDF_PASSWORD]"),
+    click.option("--bearer-token", metavar="TOKEN", help="[env: QIDF_BEARER_TOKEN]"),
+    click.option("--ca-cert", type=FILE, help="The certificate authority to trust."),
+    click.option("--client-cert", type=FILE, help="A client certificate, in PEM."),
+    click.option("--client-key", type=FILE, help="Its key, if in another file."),
+    click.option("--fingerprint", metavar="SHA256", help="Trust the certificate with this fingerprint."),
+    click.option("--insecure", is_flag=True, help="Do not verify the cluster's certificate."),
+    click.option("--aws-region", metavar="REGION", help="Sign requests with AWS SigV4."),
+    click.option("--aws-service", type=click.Choice(["es", "aoss"]), default="es", help="aoss for Serverless."),
+    click.option("--timeout", type=click.FloatRange(0.001, 86400), default=60.0, help="Seconds to wait for a reply."),
+)
+
+
+def connected(command: Command) -> Command:
+    """Add the connection options, and pass them on as one `connection` argument."""
+
+    @functools.wraps(command)
+    def with_connection(**options: Any) -> None:
+        given = Connection(**{field.name: options.pop(field.name) for field in fields(Connection)})
+        command(connection=given.with_environment(), **options)
+
+    for option in reversed(CONNECTION):
+        option(with_connection)
+    return with_connection
+
+
+def parse_q(text: str) -> float:
+    try:
+        return checked_q(float(text))
+    except ValueError:
+        raise click.BadParameter(f"q must be a number from 0 to 2, not {text!r}.") from None
+    except QidfError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+index = click.argument("index")
+field = click.option("--field", metavar="F", help="The text field. Needed only where the index has several.")
+q = click.option(
+    "--q",
+    default="auto",
+    metavar="auto|NUMBER",
+    callback=lambda ctx, param, text: "auto" if text.lower() == "auto" else parse_q(text),
+    help="From 0 to 2. 1 is BM25; lower gives rare terms more weight.  [default: auto]",
+)
+idf = click.option("--idf", type=click.Choice(["lucene", "rsj"]), default="lucene", show_default=True, help="IDF form.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

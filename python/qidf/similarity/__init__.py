@@ -1,0 +1,1 @@
+"""The scripts, the install record, and how a field scores now."""

@@ -1,0 +1,1 @@
+"""What the index holds: term vectors, document frequencies and the hapax density."""

@@ -1,0 +1,67 @@
+"""Term vectors: the terms of given documents, as the index analyzer made them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from qidf.cluster.client import batches, concurrently
+from qidf.cluster.request import Json, Request
+from qidf.cluster.searching import REQUEST_BYTES, Address
+from qidf.cluster.target import Target
+
+TOKENS_PER_REQUEST = 40_000
+DOCUMENTS_PER_REQUEST = 400
+BARE = {"positions": False, "offsets": False, "payloads": False, "field_statistics": False}
+
+
+def batch_size(mean_length: float) -> int:
+    return max(1, min(DOCUMENTS_PER_REQUEST, int(TOKENS_PER_REQUEST / max(mean_length, 1))))
+
+
+def artificial(target: Target, values: Sequence[str] | str, index: int = 0) -> Json:
+    """A document that is not in the index, with `values` in the target's field."""
+    return {"doc": {target.indices[index].fields[target.field].root: values}}
+
+
+def _request(target: Target, documents: list[Json], options: dict[str, bool]) -> list[Json]:
+    params = {"fields": target.field, "realtime": False} | BARE | options
+    reply = target.cluster.read(Request("POST", "/_mtermvectors", params, {"docs": documents}))  # type: ignore[arg-type]
+    return [document.get("term_vectors", {}).get(target.field, {}).get("terms", {}) for document in reply["docs"]]
+
+
+def sources(target: Target, addresses: Sequence[Address], paths: Sequence[str] = ()) -> list[Json]:
+    """The documents as hits, with the field's text and `paths` in their source."""
+    documents = [address.in_request() | {"_source": [*target.source_paths, *paths]} for address in addresses]
+    found: list[Json] = target.cluster.read(Request("POST", "/_mget", {"realtime": False}, {"docs": documents}))["docs"]
+    return found
+
+
+def analyzed(target: Target, texts: Iterable[str], **options: bool) -> Iterator[Json]:
+    """The term vector that each text would have as a document."""
+    # Any routing will do, but an index may require one.
+    place = {"_index": target.indices[0].name, "routing": "0"}
+    batch: list[Json] = []
+    size = 0
+    for text in texts:
+        if batch and (len(batch) == DOCUMENTS_PER_REQUEST or size + len(text) > REQUEST_BYTES):
+            yield from _request(target, batch, options)
+            batch, size = [], 0
+        batch.append(place | artificial(target, text))
+        size += len(text)
+    if batch:
+        yield from _request(target, batch, options)
+
+
+def term_vectors(target: Target, addresses: Iterable[Address], mean_length: float, **options: bool) -> Iterator[Json]:
+    """For each document in order, its terms with their `term_freq`. Empty for one that is gone."""
+
+    def fetch(batch: list[Address]) -> list[Json]:
+        if len(target.source_paths) == 1:
+            return _request(target, [address.in_request() for address in batch], options)
+        # The engine rebuilds a vector from the field's own source, and misses what `copy_to` added.
+        return list(analyzed(target, map(target.text_of, sources(target, batch)), **options))
+
+    for vectors in concurrently(fetch, batches(addresses, batch_size(mean_length))):
+        yield from vectors
+
+
+def length_of(vector: Json) -> int:
+    return sum(entry["term_freq"] for entry in vector.values())

@@ -1,0 +1,14 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+# Tests talk to loopback only, with no credentials of the person who runs them.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "ELASTIC", "ES_", "OPENSEARCH_", "QIDF_")) and not name.startswith(
+        ("QIDF_TEST_", "QIDF_CACHE")
+    ):
+        del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+settings.register_profile("qidf", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("qidf")
