@@ -1,0 +1,25 @@
+"""From an identifier to the words that it is made of."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+#: In order: a plural acronym (URLs), an acronym, a word, a number.
+_ASCII_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+#: The same for any script, and then a run of letters that have no case. Java reads this pattern too.
+PART = (
+    r"\p{Lu}{2,}s(?!\p{Ll})|(?:\p{Lu}\p{M}*+)+(?!\p{Ll})|(?:[\p{Lu}\p{Lt}]\p{M}*)?\p{Ll}[\p{Ll}\p{M}]*"
+    r"|\p{N}+|[\p{Lo}\p{Lm}\p{Lt}][\p{Lo}\p{Lm}\p{M}]*"
+)
+
+
+@cache
+def _any_script() -> Callable[[str], list[str]]:
+    import regex
+
+    return regex.compile(PART).findall
+
+
+def split_identifier(word: str) -> list[str]:
+    """The parts in lower case: `parseHTTPHeader2` gives parse, http, header and 2."""
+    return [part.lower() for part in (_ASCII_PART.findall if word.isascii() else _any_script())(word)]
