@@ -1,0 +1,16 @@
+"""The engines' standard tokenizer (Unicode's word boundaries), as far as ASCII goes."""
+
+import re
+
+LONGEST_TOKEN = 255
+#: Letters join across . : and ', and digits across . , ; and '. So `foo.bar` is one token, and `foo2.bar` two.
+TOKEN = r"\w+(?:(?:(?<=[^\W\d_])[.:'](?=[^\W\d_])|(?<=\d)[.,;'](?=\d))\w+)*"
+_TOKENS = re.compile(TOKEN, re.ASCII).findall
+
+
+def standard_terms(text: str) -> list[str] | None:
+    """What the standard analyzer makes of `text`, or None where only the engine can tell."""
+    if not text.isascii():
+        return None
+    tokens = _TOKENS(text.lower())
+    return None if any(len(token) > LONGEST_TOKEN for token in tokens) else [t for t in tokens if t.strip("_")]

@@ -1,0 +1,58 @@
+"""How each index behind a name scores a field now. A boost is the wanted weight over that one."""
+
+import threading
+from collections.abc import Sequence
+
+from qidf.cluster.request import Json
+from qidf.cluster.searching import hits_of, search
+from qidf.cluster.target import Index, Target
+from qidf.search.frequencies import EXPLAINED
+from qidf.similarity.probe import read_explanation
+from qidf.weighting import Formula
+
+#: How many of a query's clauses a probe searches for.
+PROBE_CLAUSES = 64
+
+
+def _similarity(index: Index, field: str) -> str:
+    """Equal for indices that are sure to score alike."""
+    if "index.uuid" not in index.settings:
+        return index.name
+    prefix = f"index.similarity.{index.fields[field].similarity}."
+    return repr(sorted((key, value) for key, value in index.settings.items() if key.startswith(prefix)))
+
+
+class Scoring:
+    """Learned from the first hit in each index, since only a hit has an explanation."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._unseen = {index.name: _similarity(index, target.field) for index in target.indices}
+        self._lock = threading.Lock()
+        #: The indices that score by each formula. Replaced, never changed, so that readers need no lock.
+        self.formulas: dict[Formula, list[str]] = {}
+        self.installed: Formula | None = None
+
+    def learn(self, clauses: Sequence[Json]) -> None:
+        """`clauses` are queries for one term each, with no boost."""
+        if not self._unseen:
+            return
+        target = self._target
+        with self._lock:
+            while self._unseen and (should := list(clauses[:PROBE_CLAUSES])):
+                query: Json = {"should": should, "minimum_should_match": 1}
+                if self.formulas:
+                    query["must_not"] = {"terms": {"_index": [n for names in self.formulas.values() for n in names]}}
+                hits = hits_of(search(target.cluster, target.name, {"query": {"bool": query}} | EXPLAINED))
+                if not hits:
+                    return
+                found, index = read_explanation(hits[0], target.field), hits[0]["_index"]
+                # An index that is not among the unseen came behind the alias just now.
+                alike = [name for name, kind in self._unseen.items() if kind == self._unseen.get(index)] or [index]
+                self.formulas = self.formulas | {found.formula: self.formulas.get(found.formula, []) + alike}
+                self.installed = self.installed or (found.formula if found.scripted else None)
+                self._unseen = {name: kind for name, kind in self._unseen.items() if name not in alike}
+
+    @property
+    def current(self) -> Formula:
+        return self.installed or next(iter(self.formulas), Formula())

@@ -1,0 +1,182 @@
+"""Searching by q-log IDF with only the right to read."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Literal, TypeVar
+
+from qidf.cluster.client import batches, connect
+from qidf.cluster.request import Json
+from qidf.cluster.searching import hits_of, search, search_many
+from qidf.errors import ClusterError, QidfError
+from qidf.search.choice import automatic_q
+from qidf.search.clauses import MOST_CLAUSES, filtered
+from qidf.search.field import Fields, weighted_fields
+from qidf.search.plan import Plan
+from qidf.search.results import SearchResult
+from qidf.search.view import View
+from qidf.search.wanted import USUAL_SIZE, Wanted
+from qidf.statistics.analysis import checked_text
+from qidf.weighting import IdfForm, checked_form, checked_q
+
+TEXTS_AT_ONCE = 200
+HITS_PER_REQUEST = 500
+FEWEST_CLAUSES = 4
+LeaveOut = Mapping[str, str]
+Result = TypeVar("Result")
+
+
+class Searcher:
+    """Searches one index, alias or pattern. Make one and share it between threads: it caches term statistics."""
+
+    def __init__(
+        self,
+        cluster: object,
+        index: str,
+        field: Fields = None,
+        *,
+        q: float | Literal["auto"] = "auto",
+        idf: IdfForm = "lucene",
+        lexicon: str | PathLike[str] | None = None,
+        prune: bool = True,
+        cache_seconds: float = 300.0,
+        cache_bytes: int = 64 * 2**20,
+    ) -> None:
+        if isinstance(q, str) and q != "auto":
+            raise QidfError(f"q must be `auto` or a number from 0 to 2, not {q!r}.")
+        self._q = None if isinstance(q, str) else checked_q(q)
+        self._form = checked_form(idf)
+        self._cluster, self._index, self._fields = connect(cluster), index, weighted_fields(field)
+        self._lexicon, self._prune = lexicon, prune
+        self._cache_seconds, self._cache_bytes = cache_seconds, max(cache_bytes, 0)
+        self._most_clauses = MOST_CLAUSES
+        self._automatic: tuple[float, str] | None = None
+        self._lock = threading.Lock()
+        self._view = self._new_view()
+
+    def query(self, text: str, *, filters: Json | Sequence[Json] | None = None, prune: bool = False) -> Json:
+        """The query clause, for a request of your own.
+
+        It is whole by default: a pruned clause may find too few hits under a filter that qidf cannot see.
+        """
+        texts = [checked_text(text)]
+        _, (plan,) = self._with_view(lambda view: self._plans(view, texts, USUAL_SIZE if prune else None))
+        return filtered(plan.query, filters)
+
+    def search(
+        self,
+        text: str,
+        size: int | None = None,
+        *,
+        filters: Json | Sequence[Json] | None = None,
+        source: bool | str | Sequence[str] = True,
+        highlight: bool | Json = False,
+        budget: int | None = None,
+        lines: int = 0,
+        explain: bool = False,
+    ) -> SearchResult:
+        """The best `size` hits: by default 10, or with a `budget` of tokens those of the best 100 that fit it."""
+        wanted = Wanted(size, filters, source, highlight, budget, lines, explain)
+        return self._answer([(checked_text(text), {})], wanted)[0]
+
+    def search_many(
+        self,
+        texts: Sequence[str],
+        size: int | None = None,
+        *,
+        filters: Json | Sequence[Json] | None = None,
+        source: bool | str | Sequence[str] = True,
+        highlight: bool | Json = False,
+        budget: int | None = None,
+        lines: int = 0,
+        explain: bool = False,
+        leave_out: Sequence[LeaveOut] | None = None,
+    ) -> list[SearchResult]:
+        """As `search`, in few requests. `leave_out` has, for each text, passages by document id for rescoring to skip."""
+        if isinstance(texts, str):
+            raise QidfError("`search_many` takes a list of texts. For one text, call `search`.")
+        wanted = Wanted(size, filters, source, highlight, budget, lines, explain)
+        checked = [checked_text(text) for text in texts]
+        if leave_out is not None and len(leave_out) != len(checked):
+            raise QidfError(f"`leave_out` needs one mapping for each text: {len(checked)}, not {len(leave_out)}.")
+        work = zip(checked, leave_out or [{}] * len(checked), strict=True)
+        return [result for batch in batches(work, TEXTS_AT_ONCE) for result in self._answer(batch, wanted)]
+
+    def _new_view(self) -> View:
+        return View(self._cluster, self._index, self._fields, self._cache_bytes)
+
+    def _current_view(self, outdated: View | None = None) -> View:
+        with self._lock:
+            if self._view is outdated or time.monotonic() - self._view.made >= self._cache_seconds:
+                self._view = self._new_view()
+            return self._view
+
+    def _with_view(self, work: Callable[[View], Result]) -> tuple[View, Result]:
+        view = self._current_view()
+        try:
+            return view, work(view)
+        except ClusterError as error:
+            if error.kind not in ("index_not_found_exception", "index_closed_exception"):
+                raise
+        # The alias has moved, and the index whose statistics the view reads is gone.
+        view = self._current_view(outdated=view)
+        return view, work(view)
+
+    def _automatic_q(self) -> float:
+        with self._lock:
+            self._automatic = self._automatic or automatic_q(self._view.targets[0])
+            return self._automatic[0]
+
+    def _plans(self, view: View, texts: Sequence[str], prune_to: int | None) -> list[Plan]:
+        q = self._automatic_q if self._q is None else self._q
+        return view.plans(texts, q, self._form, self._most_clauses, prune_to)
+
+    def _answer(self, work: list[tuple[str, LeaveOut]], wanted: Wanted) -> list[SearchResult]:
+        texts = [text for text, _ in work]
+        view, (plans, found) = self._with_view(lambda view: self._find(view, texts, wanted))
+        if any(hits and plan.is_impossible(hits[0]["_score"]) for plan, hits in zip(plans, found, strict=True)):
+            # A similarity was installed since the view was made, and these boosts applied q on top of it.
+            view = self._current_view(outdated=view)
+            plans, found = self._find(view, texts, wanted)
+        results = []
+        for plan, hits, (_, leave_out) in zip(plans, found, work, strict=True):
+            ranked = plan.ranked(hits, leave_out)[: wanted.count]
+            kept = wanted.hits(ranked, view.targets[0], view.path, plan.words() if wanted.lines else {})
+            notes = [*view.notes, *([self._automatic[1]] if self._automatic and self._automatic[0] == plan.q else [])]
+            if not hits:
+                notes += filter(None, (field.frequencies.emptiness for field in view.fields))
+            elif ranked and not kept:
+                notes.append(f"None of the best {len(ranked)} hits fits in {wanted.budget:,} tokens. Raise the budget.")
+            terms = plan.explanation() if wanted.explain else []
+            results.append(SearchResult(hits=kept, q=plan.q, terms=terms, notes=notes))
+        return results
+
+    def _find(self, view: View, texts: list[str], wanted: Wanted) -> tuple[list[Plan], list[list[Json]]]:
+        while True:
+            plans = self._plans(view, texts, wanted.count if self._prune else None)
+            try:
+                found = self._send(view, plans, wanted)
+                # Filters or deletions can leave a pruned query with fewer hits than its terms' df promised.
+                short = [at for at, plan in enumerate(plans) if len(found[at]) < wanted.count and plan.widen()]
+                for at, hits in zip(short, self._send(view, [plans[at] for at in short], wanted), strict=True):
+                    found[at] = hits
+                return plans, found
+            except ClusterError as error:
+                sent = max(sum(term.cost for term in plan.searched) for plan in plans)
+                if "maxClauseCount" not in str(error) or sent <= FEWEST_CLAUSES:
+                    raise
+                # This cluster's limit is lower than the default, or the filters take much of it.
+                self._most_clauses = min(self._most_clauses, sent * 3 // 4)
+
+    def _send(self, view: View, plans: list[Plan], wanted: Wanted) -> list[list[Json]]:
+        if not plans:
+            return []
+        common = wanted.in_request(view.targets, view.path, texts=self._lexicon is not None)
+        size = plans[0].candidates(wanted.count)
+        bodies = [{"query": filtered(plan.query, wanted.filters), "size": size} | common for plan in plans]
+        if len(bodies) == 1:
+            return [hits_of(search(self._cluster, self._index, bodies[0], **view.parameters))]
+        searches = ((view.parameters, body) for body in bodies)
+        per_request = max(1, min(50, HITS_PER_REQUEST // max(size, 1)))
+        return [hits_of(reply) for reply in search_many(self._cluster, self._index, searches, per_request)]

@@ -1,0 +1,81 @@
+"""From texts to terms, asking the cluster as seldom as the field's analyzer allows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from qidf.cluster.target import Index, Target
+from qidf.lexicon.standard import standard_terms
+from qidf.search.memo import OVERHEAD, Memo
+from qidf.statistics.analysis import Stack, query_stacks
+
+#: `by word` is an analyzer whose terms for a word never depend on the word's neighbours.
+Kind = Literal["standard", "by word", "by text"]
+WORDWISE_ANALYZERS = {"standard", "simple", "whitespace", "stop", "pattern", "english", "snowball", "classic"}
+WORDWISE_TOKENIZERS = {"standard", "whitespace", "letter", "lowercase", "classic", "uax_url_email"}
+WORDWISE_FILTERS = {
+    *("lowercase", "uppercase", "asciifolding", "apostrophe", "decimal_digit", "length", "stop", "trim", "truncate"),
+    *("stemmer", "porter_stem", "kstem", "snowball", "keyword_marker", "stemmer_override"),
+}
+#: Each new word is a search of its own. Past this many, one search for the whole text is cheaper.
+MOST_NEW_WORDS = 48
+#: Python and Java disagree on white space beyond these.
+WORDS = re.compile(r"[^ \t\n\r]+").findall
+
+
+def _kind(index: Index, field: str) -> Kind:
+    if "index.uuid" not in index.settings:
+        return "by text"
+    analysis = {key.removeprefix("index.analysis."): value for key, value in index.settings.items()}
+    defined = {key.split(".")[1] for key in analysis if key.startswith("analyzer.")}
+    mapping = index.fields[field].mapping
+    default = next((name for name in ("default_search", "default") if name in defined), "standard")
+    # The engines differ on whether `default_search` overrides a field's own analyzer.
+    if "default_search" in defined and "analyzer" in mapping and "search_analyzer" not in mapping:
+        return "by text"
+    name = mapping.get("search_analyzer") or mapping.get("analyzer") or default
+    if name not in defined:
+        return "standard" if name == "standard" else "by word" if name in WORDWISE_ANALYZERS else "by text"
+    if f"analyzer.{name}.tokenizer" not in analysis:
+        return "by word" if analysis.get(f"analyzer.{name}.type") in WORDWISE_ANALYZERS - {"pattern"} else "by text"
+
+    def types(stage: str) -> set[str]:
+        names = analysis.get(f"analyzer.{name}.{stage}", [])
+        return {analysis.get(f"{stage}.{one}.type", one) for one in ([names] if isinstance(names, str) else names)}
+
+    wordwise = types("tokenizer") <= WORDWISE_TOKENIZERS and types("filter") <= WORDWISE_FILTERS
+    return "by word" if wordwise and not types("char_filter") else "by text"
+
+
+class Analysis:
+    def __init__(self, target: Target, room: int) -> None:
+        kinds = {_kind(index, target.field) for index in target.indices}
+        self._kind = kinds.pop() if len(kinds) == 1 else "by text"
+        self._ask = partial(query_stacks, target.cluster, target.name, target.field)
+        self._memo: Memo[Counter[Stack]] = Memo(room, lambda stacks: OVERHEAD * len(stacks))
+
+    def stacks(self, texts: Sequence[str]) -> list[Counter[Stack]]:
+        plans = [self._plan(text) for text in texts]
+        answers = self._memo.values((piece for _, pieces in plans for piece in pieces), self._ask)
+        for stacks, pieces in plans:
+            for piece in pieces:
+                stacks.update(answers[piece])
+        return [stacks for stacks, _ in plans]
+
+    def _plan(self, text: str) -> tuple[Counter[Stack], list[str]]:
+        """The terms that are known without the cluster, and the pieces of the text that are not."""
+        if self._kind == "by text":
+            return Counter(), [text]
+        if self._kind == "standard" and (terms := standard_terms(text)) is not None:
+            return Counter((term,) for term in terms), []
+        stacks: Counter[Stack] = Counter()
+        words = []
+        for word in WORDS(text):
+            if self._kind == "standard" and (terms := standard_terms(word)) is not None:
+                stacks.update((term,) for term in terms)
+            else:
+                words.append(word)
+        new = len(set(words)) - len(self._memo.known(words))
+        return stacks, words if new <= MOST_NEW_WORDS else [" ".join(words)]

@@ -1,0 +1,57 @@
+"""All that a searcher has learned about the index. It expires as a whole."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from qidf.cluster.client import Cluster
+from qidf.cluster.target import Target, describe_readable
+from qidf.search.clauses import heaviest_first, pruned, within
+from qidf.search.field import SearchedField
+from qidf.search.frequencies import INDEX_WIDE
+from qidf.search.plan import Plan
+from qidf.search.wanted import path_field
+from qidf.weighting import Formula, IdfForm
+
+
+class View:
+    def __init__(self, cluster: Cluster, name: str, fields: Sequence[tuple[str | None, float]], room: int) -> None:
+        self.made = time.monotonic()
+        indices = describe_readable(cluster, name)
+        self.targets = [Target.resolve(cluster, name, field, indices) for field, _ in fields]
+        weights = [weight for _, weight in fields]
+        self.fields = [SearchedField(t, w, room // len(fields)) for t, w in zip(self.targets, weights, strict=True)]
+        self.path = path_field(self.targets[0])
+        self.notes: list[str] = []
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """A boost undoes the engine's weight only if every shard weighs a term by its index-wide df."""
+        return INDEX_WIDE if self.targets[0].shards > 1 else {}
+
+    def plans(
+        self, texts: Sequence[str], q: float | Callable[[], float], form: IdfForm, most: int, prune_to: int | None
+    ) -> list[Plan]:
+        """`q` is called for only where nothing is installed, and there is something to rank."""
+        looked_up = [field.look_up(texts, most // len(self.fields) // field.clause_cost) for field in self.fields]
+        if not callable(q):
+            chosen = q
+        elif installed := next(filter(None, (field.scoring.installed for field in self.fields)), None):
+            chosen, form = installed.q, installed.form
+        else:
+            chosen = q() if any(field.scoring.formulas for field in self.fields) else 1.0
+        formulas = [_wanted(field.scoring.current, chosen, form) for field in self.fields]
+        if len({formula.scale for formula in formulas}) > 1:
+            formulas = [replace(formula, scale=1.0) for formula in formulas]
+        plans = []
+        for at in range(len(texts)):
+            each = zip(self.fields, looked_up, formulas, strict=True)
+            terms = heaviest_first([t for field, (stacks, df), f in each for t in field.terms(stacks[at], df, f)])
+            whole = within(terms, most)
+            plans.append(Plan(chosen, terms, whole, whole if prune_to is None else pruned(whole, prune_to)))
+        return plans
+
+
+def _wanted(current: Formula, q: float, form: IdfForm) -> Formula:
+    """The installed formula keeps its scale, so that its scores are the same as through `match`."""
+    return current if (current.q, current.form) == (q, form) else replace(current, q=q, form=form, scale=1.0)
