@@ -1,5 +1,6 @@
 """The functions of a source tree, each with its doc comment."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -61,16 +62,24 @@ def functions_in(root: Path) -> Iterator[Function]:
     files = source_files(root)
     with progress.task("Reading source files", len(files)) as advance:
         for file in files:
-            # A name that is not UTF-8 could be written to no JSON file, and sent to no cluster.
-            path = os.fsencode(file.relative_to(root).as_posix()).decode(errors="replace")
-            parsed = outline(file.read_bytes().removeprefix(b"\xef\xbb\xbf"), file.suffix)
-            line, counted = 1, 0
-            for definition in sorted(parsed.definitions, key=lambda definition: definition.span[0]):
-                line += parsed.source.count(b"\n", counted, definition.span[0])
-                counted = definition.span[0]
-                comment = parsed.text(definition.comment) if definition.comment else ""
-                yield Function(path, definition.name, line, parsed.code(definition.span), comment, summary_of(comment))
+            yield from functions_of(root, file)
             advance(1)
+
+
+def functions_of(root: Path, file: Path) -> Iterator[Function]:
+    path = relative_path(root, file)
+    parsed = outline(file.read_bytes().removeprefix(codecs.BOM_UTF8), file.suffix)
+    line, counted = 1, 0
+    for definition in sorted(parsed.definitions, key=lambda definition: definition.span[0]):
+        line += parsed.source.count(b"\n", counted, definition.span[0])
+        counted = definition.span[0]
+        comment = parsed.text(definition.comment) if definition.comment else ""
+        yield Function(path, definition.name, line, parsed.code(definition.span), comment, summary_of(comment))
+
+
+def relative_path(root: Path, file: Path) -> str:
+    # A name that is not UTF-8 could be written to no JSON file, and sent to no cluster.
+    return os.fsencode(file.relative_to(root).as_posix()).decode(errors="replace")
 
 
 def unmarked_lines(comment: str) -> list[str]:

@@ -52,10 +52,11 @@ def _entries(path: Path, text: str) -> Iterator[Entry]:
     tabular = suffix in (".csv", ".tsv")
     if not lines:
         return iter(())
-    if suffix == ".json" and (whole := _parsed(text)) is not None:
+    as_json = suffix in (".json", ".jsonl", ".ndjson")
+    if as_json and (whole := _parsed(text)) is not None:
         records = whole if isinstance(whole, list) else [whole]
         return (entry for at, record in enumerate(records, 1) for entry in _from_record(path, at, record))
-    if suffix in (".json", ".jsonl", ".ndjson") or any(_is_beir(_parsed(line)) for _, line in lines[:5]):
+    if as_json or any(_is_beir(_parsed(line)) for _, line in lines[:5]):
         return (entry for at, line in lines for entry in _from_record(path, at, _parsed(line)))
     if not tabular and re.search(r"^[ \t]*<top>\s*<num>", text, re.I | re.M):
         return _from_topics(path, text)
@@ -65,7 +66,7 @@ def _entries(path: Path, text: str) -> Iterator[Entry]:
         return _from_table(table)
     tabbed = 2 * sum(bool(TABBED.match(line)) for _, line in lines) > len(lines)
     table = Table.find(path, text, TEXT) if tabular else None
-    if table and not (tabbed and table.header_line > lines[0][0]):
+    if table and not _follows_a_row(table, lines):
         return _from_table(table)
     if tabbed:
         return _from_tabbed(path, lines)
@@ -77,6 +78,12 @@ def _entries(path: Path, text: str) -> Iterator[Entry]:
             "Add the header `id,query`, or, if each line is one query, rename the file to end in .txt.",
         )
     return _from_log(lines)
+
+
+def _follows_a_row(table: Table, lines: list[tuple[int, str]]) -> bool:
+    """Whether the supposed header is rather a query, such as `title`, in a table that has no header."""
+    above = next((line for number, line in lines if number == table.header_line - 1), "")
+    return sum(bool(cell.strip()) for cell in above.split(table.separator)) >= sum(map(bool, table.header))
 
 
 def _parsed(text: str) -> Any:
@@ -155,7 +162,13 @@ def _from_tabbed(path: Path, lines: list[tuple[int, str]]) -> Iterator[Entry]:
     for number, line in lines:
         if not (cells := TABBED.match(line)):
             raise problem(path, number, f"{quoted(line)} is not an id, a tab and a text, as most lines are. Fix it.")
-        yield number, cells[1], Query(cells[2].strip())
+        key, text = cells[1], cells[2].strip()
+        if "\t" in text:
+            raise problem(path, number, "it has more than an id and a text. Add a header that names `id` and `query`.")
+        # Quotes around a text may mark a phrase. They are the table's only if the id has them too.
+        if key[0] == key[-1] == '"':
+            key, text = key[1:-1], text.removeprefix('"').removesuffix('"').replace('""', '"')
+        yield number, key, Query(text)
 
 
 def _from_log(lines: list[tuple[int, str]]) -> Iterator[Entry]:

@@ -1,0 +1,132 @@
+"""Doc comments as queries for their functions."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from qidf import progress
+from qidf.cluster.client import batches, connect
+from qidf.cluster.searching import hits_of, search
+from qidf.cluster.target import Target
+from qidf.errors import QidfError
+from qidf.judgments.comments import functions_in, functions_of, relative_path, source_files
+from qidf.judgments.files import Query, write_beir
+from qidf.judgments.holding import Document, comment_in, holders
+from qidf.judgments.locating import Located, locate
+from qidf.judgments.making import DEFAULT_LIMIT, FEWEST_WORDS, Judgments, check_request, fit_for_queries
+
+DOCUMENTS_PER_REQUEST = 200
+LARGEST_PAGE = 10_000
+
+
+class Place(NamedTuple):
+    """Enough to find a function again. A large project's functions would not all fit in memory."""
+
+    path: str
+    line: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.name}"
+
+
+def judgments_from_comments(
+    cluster: object,
+    index: str,
+    source: str | Path,
+    output: str | Path,
+    *,
+    path_field: str | None = None,
+    field: str | None = None,
+    limit: int = DEFAULT_LIMIT,
+    seed: int = 0,
+) -> Judgments:
+    """Write `queries.jsonl` and `qrels.tsv` into `output`.
+
+    Where `field` holds a query's own comment, the query records it in `leave_out`.
+    """
+    source, output = Path(source), Path(output)
+    check_request(output, limit)
+    target = Target.resolve(connect(cluster), index, field)
+    files = {relative_path(source, file): file for file in source_files(source)}
+    summaries = ((found.summary, Place(found.path, found.line, found.name)) for found in functions_in(source))
+    candidates = fit_for_queries(summaries, seed)
+    if not candidates:
+        raise QidfError(
+            f"No doc comment in the {len(files):,} source files of {source} can be a query. One needs a summary of its "
+            f"own, of {FEWEST_WORDS} words or more, in Go, Java, JavaScript, PHP, Python, Ruby, Rust or TypeScript. "
+            "Check the folder, or use from-git."
+        )
+    options = {"path_field": path_field, "text_field": target.field}
+    with locate(target.cluster, index, target.indices, files, project=source.resolve().name, **options) as located:
+        matched = [place for place in candidates if place.path in located.paths]
+        judged: dict[Place, tuple[Query, list[str]]] = {}
+        tried = 0
+        with progress.task("Finding the functions", min(limit, len(matched))) as advance:
+            # Each round makes up for the functions that the one before could not find.
+            while places := matched[tried : tried + limit - len(judged)]:
+                tried += len(places)
+                for place, query, relevant in _judge(target, located, source, files, places):
+                    judged[place] = query, relevant
+                    advance(1)
+        if not judged:
+            raise _none_found(target, located, (matched or candidates)[0])
+    chosen = [place for place in matched[:tried] if place in judged]
+    # A TREC run cannot hold white space in a query's id.
+    keys = {place: "%20".join(str(place).split()) for place in chosen}
+    queries = {keys[place]: judged[place][0] for place in chosen}
+    qrels = {keys[place]: dict.fromkeys(judged[place][1], 1) for place in chosen}
+    queries_file, qrels_file = write_beir(output, queries, qrels)
+    return Judgments(
+        index=index,
+        queries_file=queries_file,
+        qrels_file=qrels_file,
+        path_field=located.field,
+        added_prefix=located.added,
+        removed_prefix=located.removed,
+        files=len(files),
+        matched_files=len(located.paths),
+        candidates=len(candidates),
+        matched=len(matched),
+        not_found=tried - len(judged),
+        queries=len(queries),
+        judgments=sum(map(len, qrels.values())),
+        left_out=sum(bool(query.leave_out) for query in queries.values()),
+    )
+
+
+def _judge(
+    target: Target, located: Located, source: Path, files: Mapping[str, Path], places: list[Place]
+) -> Iterator[tuple[Place, Query, list[str]]]:
+    by_file = defaultdict(set)
+    for place in places:
+        by_file[place.path].add(place)
+    for path, wanted in by_file.items():
+        documents = _documents(target, located.documents(path))
+        for function in functions_of(source, files[path]):
+            place = Place(path, function.line, function.name)
+            if place in wanted and function.summary and (relevant := holders(function, documents)):
+                # A neighbouring chunk that holds the comment would otherwise take first place from the function.
+                held = {key: comment_in(document, function, key in relevant) for key, document in documents.items()}
+                yield place, Query(function.summary, {key: text for key, text in held.items() if text}), relevant
+
+
+def _documents(target: Target, keys: list[str]) -> dict[str, Document]:
+    texts: dict[str, str] = {}
+    for batch in batches(keys, DOCUMENTS_PER_REQUEST):
+        size = min(len(batch) * len(target.indices), LARGEST_PAGE)
+        body = {"query": {"ids": {"values": batch}}, "size": size, "_source": target.source_paths}
+        texts |= {hit["_id"]: target.text_of(hit) for hit in hits_of(search(target.cluster, target.name, body))}
+    return {key: Document(texts[key]) for key in keys if key in texts}
+
+
+def _none_found(target: Target, located: Located, example: Place) -> QidfError:
+    path = example.path if example.path in located.paths else min(located.paths)
+    text = "".join(document.text for document in _documents(target, located.documents(path)[:1]).values())
+    theirs = f"begins {text[:80]!r}" if text else "is not in the document's source"
+    return QidfError(
+        f"No documented function was found in `{target.name}`. One is `{example.name}` in {example.path!r}; in the "
+        f"index, `{target.field}` of {path!r} {theirs}. Check that the index holds this version of the code, "
+        "and name the field that holds it with --field. from-git needs only paths."
+    )

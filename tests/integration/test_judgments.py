@@ -1,0 +1,173 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from qidf.errors import QidfError
+from qidf.judgments.files import read_qrels, read_queries
+from qidf.judgments.from_comments import judgments_from_comments
+from qidf.judgments.from_git import judgments_from_git
+from support.relay import Relay, error
+
+ODD = 'src/naïve "x"\t-y.py'
+MAPPINGS = {"properties": {"text": {"type": "text"}, "path": {"type": "text"}}}
+OPEN = 'def open_door(key):\n    """Swing the door wide."""\n    return turn(key)\n'
+SHUT = 'def shut_door(key):\n    """Push it until it clicks."""\n    return open_door(key).undo()\n'
+UNFIT = "".join(
+    f'def f{at}():\n    """{text}"""\n' for at, text in enumerate(["Short.", "The very same.", "the very same"])
+)
+
+
+def judged(folder):
+    qrels = read_qrels(folder / "qrels.tsv")
+    return {query.text: set(qrels[key]) for key, query in read_queries(folder / "queries.jsonl").items()}
+
+
+def left_out(folder):
+    return {query.text: query.leave_out for query in read_queries(folder / "queries.jsonl").values()}
+
+
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    root = tmp_path_factory.mktemp("git") / "shop"
+    (root / "src").mkdir(parents=True)
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+    def git(*arguments):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+        subprocess.run(["git", *identity, *arguments], cwd=root, env=environment, check=True, capture_output=True)
+
+    def commit(message, *names):
+        for name in names:
+            with (root / name).open("a") as file:
+                file.write(f"{name} {message}\n")
+        git("add", "--all")
+        git("commit", "--allow-empty", "--allow-empty-message", "-m", message)
+
+    git("init", "-b", "main")
+    commit("Import the whole project", *(f"src/f{number}.py" for number in range(11)))
+    commit("Add up the basket (#12)\n\nWith tax.\n\nFixes #3\nSigned-off-by: A <a@example.com>", "src/old.py")
+    git("mv", "src/old.py", "src/basket.py")
+    commit("Give the basket its name")
+    commit("Reuse a name for refunds", "src/old.py")
+    commit("")
+    commit("wip", "src/f1.py")
+    git("checkout", "-b", "side")
+    commit("Handle names that need quotes", ODD, "src/f2.py")
+    git("checkout", "main")
+    commit("Describe the shop to newcomers", "README")
+    git("merge", "side", "-m", "Bring in the side branch")
+    return root
+
+
+NAMES = ["src/basket.py", "src/old.py", "src/f0.py", "src/f1.py", "src/f2.py", ODD]
+FROM_GIT = {
+    "Add up the basket With tax.": {"src/basket.py"},
+    "Reuse a name for refunds": {"src/old.py"},
+    "Handle names that need quotes": {ODD, "src/f2.py"},
+}
+
+
+def test_commit_messages_become_queries_for_their_files_as_named_now(lab, qidf, repo, tmp_path):
+    index = lab.index(dict.fromkeys(NAMES, "code"))
+    result = json.loads(qidf("judgments", "from-git", repo, index, "--output", tmp_path, "--json").stdout)
+    assert judged(tmp_path) == FROM_GIT
+    assert [result[key] for key in ("path_field", "matched_files", "candidates", "matched")] == ["_id", 6, 4, 3]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda name: f"/home/ci/shop/{name}",
+        lambda name: f"shop:{name}#L1-L20",
+        lambda name: "C:\\shop\\" + name.replace("/", "\\"),
+        lambda name: name.removeprefix("src/"),
+    ],
+)
+def test_paths_match_however_the_index_spells_them(lab, repo, tmp_path, spell):
+    index = lab.index({name[::-1]: {"text": "code", "path": spell(name)} for name in NAMES}, mappings=MAPPINGS)
+    assert judgments_from_git(lab.url, index, repo, tmp_path).path_field == "path"
+    assert judged(tmp_path) == {text: {name[::-1] for name in names} for text, names in FROM_GIT.items()}
+
+
+def test_every_chunk_of_a_file_is_relevant_and_no_namesake_in_another_project(lab, repo, tmp_path):
+    keys = [f"{project}/{name}_{chunk}" for project in ("shop", "app") for name in NAMES for chunk in (0, 1)]
+    judgments_from_git(lab.url, lab.index(dict.fromkeys(keys, "code"), shards=2), repo, tmp_path)
+    assert judged(tmp_path)["Reuse a name for refunds"] == {"shop/src/old.py_0", "shop/src/old.py_1"}
+
+
+def test_a_limit_chooses_the_same_queries_each_time(lab, repo, tmp_path):
+    index = lab.index(dict.fromkeys(NAMES, "code"))
+    for name in "ab":
+        judgments_from_git(lab.url, index, repo, tmp_path / name, limit=2)
+    assert len(judged(tmp_path / "a")) == 2
+    assert judged(tmp_path / "a") == judged(tmp_path / "b")
+
+
+def test_no_match_is_an_error_with_an_example_from_each_side(lab, qidf, repo, tmp_path):
+    index = lab.index({"7": {"text": "code", "path": "other/thing.c"}}, mappings=MAPPINGS)
+    done = qidf("judgments", "from-git", repo, "--index", index, "--output", tmp_path / "out", status=1)
+    assert "'README'" in done.stderr and "other/thing.c" in done.stderr and "--path-field" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_wrong_path_field_or_repository_is_named(lab, repo, tmp_path):
+    index = lab.index({"7": {"text": "code", "path": "a"}}, mappings=MAPPINGS)
+    with pytest.raises(QidfError, match=r"No field `pth`.*`path`"):
+        judgments_from_git(lab.url, index, repo, tmp_path, path_field="pth")
+    with pytest.raises(QidfError, match="git cannot read"):
+        judgments_from_git(lab.url, index, tmp_path / "nowhere", tmp_path)
+
+
+def test_a_scan_that_fails_is_released(lab, repo, tmp_path):
+    def rule(call, forward):
+        return error(500) if (call.method, call.path) == ("POST", "/_search/scroll") else forward(call)
+
+    index = lab.index(dict.fromkeys(NAMES, "code"))
+    with Relay(lab.url, rule) as relay, pytest.raises(QidfError, match="injected"):
+        judgments_from_git(relay.url, index, repo, tmp_path)
+    assert (relay.calls[-1].method, relay.calls[-1].path) == ("DELETE", "/_search/scroll")
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "door.py").write_text(OPEN + SHUT + UNFIT)
+    return tmp_path / "source"
+
+
+def test_an_indexed_comment_is_recorded_to_be_left_out(lab, qidf, source, tmp_path):
+    index = lab.index({"house/door.py": OPEN + SHUT + UNFIT})
+    done = qidf("judgments", "from-comments", source, index, "--output", tmp_path)
+    assert left_out(tmp_path) == {
+        "Swing the door wide.": {"house/door.py": '"""Swing the door wide."""'},
+        "Push it until it clicks.": {"house/door.py": '"""Push it until it clicks."""'},
+    }
+    assert "Matched 1 of 1 files" in done.stdout and "holds the comments of 2 queries" in done.stdout
+
+
+def test_a_comments_document_is_the_one_that_holds_its_function(lab, source, tmp_path):
+    bare = {key: "".join(code.splitlines(keepends=True)[::2]) for key, code in {"1": OPEN, "2": SHUT}.items()}
+    index = lab.index({key: {"text": code, "where": {"at": "door.py"}} for key, code in bare.items()})
+    result = judgments_from_comments(lab.url, index, source, tmp_path, path_field="where.at.keyword", field="text")
+    assert judged(tmp_path) == {"Swing the door wide.": {"1"}, "Push it until it clicks.": {"2"}}
+    assert result.left_out == 0
+
+
+def test_a_comment_in_the_chunk_before_its_function_is_left_out_there(lab, source, tmp_path):
+    (source / "a.go").write_text("package a\n// Ring rings the bell.\nfunc Ring() {}\n")
+    index = lab.index({"a.go#0": "package a\n// Ring rings the bell.", "a.go#1": "func Ring() {}"})
+    judgments_from_comments(lab.url, index, source, tmp_path)
+    assert judged(tmp_path) == {"Ring rings the bell.": {"a.go#1"}}
+    assert left_out(tmp_path) == {"Ring rings the bell.": {"a.go#0": "// Ring rings the bell."}}
+
+
+def test_a_function_that_the_index_lacks_is_counted(lab, source, tmp_path):
+    result = judgments_from_comments(lab.url, lab.index({"door.py": OPEN}), source, tmp_path)
+    assert (result.matched, result.not_found, result.queries) == (2, 1, 1)
+
+
+def test_an_index_of_other_code_under_the_same_paths_is_an_error(lab, source, tmp_path):
+    with pytest.raises(QidfError, match=r"_door` in 'door\.py'.*begins 'rewritten'"):
+        judgments_from_comments(lab.url, lab.index({"door.py": "rewritten"}), source, tmp_path)

@@ -1,0 +1,190 @@
+import csv
+import io
+import json
+
+import ir_measures
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from qidf.errors import QidfError
+from qidf.judgments.files import Query, read_qrels, read_queries, write_beir, write_run
+from qidf.judgments.tables import LARGEST_FILE
+
+QUERIES = {"q1": "parse config", "q2": 'read, then "write" café'}
+QRELS = {"q1": {"d1": 2, "d2": 0}, "q2": {"d3": 1}}
+
+texts = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), max_size=30).map(str.strip)
+ids = texts.filter(bool)
+grades = st.dictionaries(ids, st.dictionaries(ids, st.integers(-2, 4), min_size=1, max_size=3), min_size=1, max_size=3)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+def texts_in(path):
+    return {key: query.text for key, query in read_queries(path).items()}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.jsonl", "\n".join(json.dumps({"_id": key, "text": text}) for key, text in QUERIES.items())),
+        ("q", "\n".join(json.dumps({"qid": key, "query": text}) for key, text in QUERIES.items())),
+        ("q.json", json.dumps([{"id": key, "text": text} for key, text in QUERIES.items()], indent=1)),
+        ("q.tsv", 'q1\tparse config\nq2\tread, then "write" café\n'),
+        ("q.tsv", '"q1"\t"parse config"\n"q2"\t"read, then ""write"" café"\n'),
+        ("q.txt", 'qid\tquery\nq1\tparse config\nq2\tread, then "write" café\n'),
+        ("q.csv", 'id,query\nq1,parse config\nq2,"read, then ""write"" café"\n'),
+        ("q.CSV", 'Our queries;;\n;;\nText;Query ID;Note\nparse config;q1;\n;;\nread, then "write" café;q2;new\n'),
+        (
+            "topics",
+            "<top>\n<num> Number: q1\n<title> parse\n config\n<desc> Description:\nLonger.\n</top>\n"
+            "<TOP><NUM>q2</NUM><TITLE>read, then &quot;write&quot; café</TITLE></TOP>\n",
+        ),
+    ],
+)
+def test_queries_read_alike_however_they_were_saved(saved, name, content, mark, ending):
+    assert texts_in(saved(name, mark + content.replace("\n", ending))) == QUERIES
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "query-id\tcorpus-id\tscore\nq1\td1\t2\nq1\td2\t0\nq2\td3\t1\n",
+        "q1 0 d1 2\nq1  Q0  d2  0\n\nq2\t0\td3\t1\n",
+        "q1 0\td1\t2\nq1 0\td2\t0\nq2 0\td3\t1\n",
+        "q1\td1\t2\nq1\td2\t0\nq2\td3\t1\n",
+        "\ufeffRatings, March\r\n\r\nRating;Doc ID;QID\r\n2,0;d1;q1\r\n0;d2;q1\r\n;;\r\n1; d3 ;q2\r\n",
+        "qid,docid,grade\nq1,d1,2\nq1,d2,0\nqid,docid,grade\nq2,d3,1.0\nq2,d3,1\n",
+    ],
+)
+def test_judgments_read_alike_however_they_were_saved(saved, content):
+    assert read_qrels(saved("qrels", content)) == QRELS
+
+
+def test_without_a_grade_column_every_row_is_relevant(saved):
+    assert read_qrels(saved("r.csv", "doc_id,query_id,note\nd1,q1,good\n")) == {"q1": {"d1": 1}}
+
+
+def test_a_sheet_of_ratings_serves_as_both_files(saved):
+    sheet = saved("r.csv", "query,docid,rating\nopen file,d1,3\nopen file,d2,0\n")
+    assert texts_in(sheet) == {"open file": "open file"}
+    assert read_qrels(sheet) == {"open file": {"d1": 3, "d2": 0}}
+
+
+def test_each_line_of_a_log_stays_one_query_under_its_line_number(saved):
+    lines = ["{ brace", "a, b; c", "", '"phrase" and "open', '{"a": 1}', "id, text", "query", "<top> of\x0cpage"]
+    assert texts_in(saved("log.txt", "\n".join(lines))) == {str(at): line for at, line in enumerate(lines, 1) if line}
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.txt"])
+def test_a_search_body_gives_the_text_and_the_kinds_of_its_scoring_clauses(saved, name):
+    clauses = [{"combined_fields": {"query": "open file"}}, {"match": {"title": {"query": "open file"}}}]
+    bodies = [
+        {"query": {"bool": {"should": clauses, "filter": {"match_phrase": {"language": "go"}}}}},
+        {"query": {"term": {"text": "mmap"}}, "size": 5},
+    ]
+    assert read_queries(saved(name, "\n".join(map(json.dumps, bodies)))) == {
+        "1": Query("open file", kinds=frozenset({"bool", "combined_fields", "match"})),
+        "2": Query("mmap", kinds=frozenset({"term"})),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [
+        ("q.csv", "id,query\na,\nb,{}\n"),
+        ("q.tsv", "a\t\nb\t{}\n"),
+        ("q.jsonl", '{{"_id":"a","text":""}}\n{{"_id":"b","text":"{}"}}'),
+    ],
+)
+def test_empty_and_very_long_queries_are_kept(saved, name, template):
+    long = " ".join(["identifier"] * 50_000)
+    assert texts_in(saved(name, template.format(long))) == {"a": "", "b": long}
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "content", "message"),
+    [
+        (read_queries, "q.csv", "id,query\nq1,a, b\n", "line 2: it has more cells"),
+        (read_queries, "q.csv", 'id,query\nq1,a\nq2,"b\nq3,c\n', "line 3: its quotes"),
+        (read_queries, "q.csv", "id,query\nq1,a\nq1,b\n", "line 3: .* id 'q1'"),
+        (read_queries, "q.csv", "q1,open\nq2,title\nq3,close\n", "line 1: .* not a header"),
+        (read_queries, "q.tsv", "My topics\nq1\ta\nq2\tb\n", "line 1: .* not an id, a tab"),
+        (read_queries, "q.tsv", "q1\ta\t5\n", "line 1: it has more than an id"),
+        (read_queries, "q.jsonl", '{"_id": "1", "text": "a"}\n{"_id": "2", "te', "line 2: .* JSON"),
+        (read_queries, "q.jsonl", '{"_id": "1", "text": "a", "metadata": {"qidf_format": 2}}', "format 2.*Upgrade"),
+        (read_queries, "q.txt", "café".encode("latin-1"), "not UTF-8"),
+        (read_queries, "q.txt", "open".encode("utf-16-le"), "not UTF-8"),
+        (read_queries, "q.txt", "\n \n", "holds no queries"),
+        (read_qrels, "r.csv", "qid,docid,grade\nq1,d1,0.5\n", "line 2: the grade '0.5'"),
+        (read_qrels, "r.csv", "qid,docid,stars\nq1,d1,0\n", "line 1: .* Rename `stars`"),
+        (read_qrels, "r.csv", "qid,docid,grade,grade\nq1,d1,0,1\n", "line 1: two columns"),
+        (read_qrels, "r.txt", "q1 0 d1 1\nq1 0 d1 2\n", "line 2: .* 2 here and 1 above"),
+        (read_qrels, "r.txt", "q1 Q0 d1 1 3.5 run\n", "line 1: .* not a TREC judgment"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_its_line_and_the_cause(saved, read, name, content, message):
+    with pytest.raises(QidfError, match=message):
+        read(saved(name, content))
+
+
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(LARGEST_FILE + 1)
+    with pytest.raises(QidfError, match="limit of 256 MiB"):
+        read_queries(tmp_path / "huge")
+
+
+@settings(max_examples=60)
+@given(st.dictionaries(ids, st.builds(Query, texts, st.dictionaries(ids, texts, max_size=2)), min_size=1), grades)
+def test_a_written_folder_reads_back_the_same(tmp_path, queries, qrels):
+    queries_file, qrels_file = write_beir(tmp_path / "new" / "folder", queries, qrels)
+    assert (read_queries(queries_file), read_qrels(qrels_file)) == (queries, qrels)
+
+
+@settings(max_examples=60)
+@given(st.dictionaries(ids, texts, min_size=1, max_size=4), st.sampled_from(",;\t|"), st.booleans())
+def test_any_table_that_a_spreadsheet_saves_reads_back(saved, queries, separator, swapped):
+    content = io.StringIO()
+    rows = [("ID", "Query"), *queries.items()]
+    csv.writer(content, delimiter=separator).writerows(row[::-1] if swapped else row for row in rows)
+    assert texts_in(saved("q.csv", content.getvalue())) == queries
+
+
+PIECES = [*'\n\t,;" {}[]1', "id", "query", "docid", "grade", "<top>", "<num>", "<title>", '{"query":', '"text":', "é"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(["f.csv", "f.tsv", "f.json", "f.txt"]))
+def test_any_text_is_read_or_refused_by_name(saved, content, name):
+    for read in (read_queries, read_qrels):
+        try:
+            assert read(saved(name, content))
+        except QidfError as error:
+            assert name in str(error)
+
+
+def test_a_run_stays_readable_when_ids_hold_white_space(tmp_path):
+    write_run(tmp_path / "run", [("q 1", [("my file.py", 2.5), ("a\nb", 1e-9)]), ("q2", [])])
+    rows = [tuple(row) for row in ir_measures.read_trec_run(str(tmp_path / "run"))]
+    assert rows == [("q%201", "my%20file.py", 2.5), ("q%201", "a%0Ab", 1e-9)]
+
+
+def test_a_run_that_fails_midway_leaves_the_old_file(saved):
+    def runs():
+        yield "q1", [("d1", 1.0)]
+        raise QidfError("The cluster went away.")
+
+    with pytest.raises(QidfError):
+        write_run(run := saved("run", "old"), runs())
+    assert run.read_text() == "old"
