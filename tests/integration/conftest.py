@@ -49,3 +49,9 @@ def qidf(url):
         return done
 
     return run
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests of features that Elasticsearch lacks, when told that the cluster is one."""
+    if os.environ.get("QIDF_TEST_ENGINE") == "elasticsearch":
+        items[:] = [item for item in items if not item.get_closest_marker("opensearch")]

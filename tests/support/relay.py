@@ -32,6 +32,10 @@ class Call:
     def json(self):
         return json.loads(self.body)
 
+    @property
+    def is_change(self):
+        return self.method == "PUT" or self.path.endswith(("_close", "_open", "_aliases"))
+
 
 def error(status, kind="injected_exception", reason="injected by the relay"):
     return status, {"error": {"type": kind, "reason": reason}, "status": status}
@@ -81,6 +85,10 @@ class Relay:
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+
+    @property
+    def changes(self):
+        return [call for call in self.calls if call.is_change]
 
     def forward(self, call):
         kind = "x-ndjson" if "ndjson" in call.headers.get("content-type", "") else "json"

@@ -78,3 +78,16 @@ q = click.option(
 )
 idf = click.option("--idf", type=click.Choice(["lucene", "rsj"]), default="lucene", show_default=True, help="IDF form.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+queries = click.option("--queries", type=FILE, help="Your users' queries: a log of plain lines, or BEIR, TREC or CSV.")
+qrels = click.option("--qrels", type=FILE, help="Judgments for --queries, as BEIR, TREC or CSV.")
+method = click.option(
+    "--method",
+    type=click.Choice(["auto", "paper"]),
+    default="auto",
+    help="auto uses the best evidence at hand; paper uses the paper's formula alone.",
+)
+
+
+def require_queries_for_qrels(queries: Path | None, qrels: Path | None) -> None:
+    if qrels and not queries:
+        raise click.UsageError("--qrels needs --queries.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-LOG_EVERY_SECONDS = 5
+LOG_EVERY_SECONDS = 2
 
 
 def printable(text: str) -> str:
@@ -74,5 +74,6 @@ def progress_bar(label: str, total: int | None) -> Iterator[Advance]:
             logged = time.monotonic()
             say(f"{label}: {done:,}" + (f" of {total:,}" if total else ""), err=True)
 
-    say(f"{label}...", err=True)
+    if total is None:
+        say(f"{label}...", err=True)
     yield advance

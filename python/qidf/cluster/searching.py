@@ -1,6 +1,6 @@
 """The search requests: one search, many at once, and a scan."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -80,7 +80,7 @@ def search_many(
         yield from reply["responses"]
 
 
-def scan(cluster: Cluster, index: str, body: Json, **params: str) -> Iterator[list[Json]]:
+def scan(cluster: Cluster, index: str, body: Json, **params: str) -> Generator[list[Json], None, None]:
     """Every hit, a page at a time. Close the generator to release the scroll."""
     first = Request("POST", path(index, "_search"), params | {"scroll": SCROLL_TIME}, body | {"sort": ["_doc"]})
     reply = cluster.read(first)

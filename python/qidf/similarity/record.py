@@ -1,5 +1,6 @@
 """The install record: what qidf changed and what stood there before, kept in the index's own settings."""
 
+import hashlib
 from datetime import datetime
 from typing import Literal
 
@@ -25,8 +26,11 @@ class Record(BaseModel, frozen=True):
     installed_at: datetime
     #: The q that the index alone suggested at the time, to tell later whether the index has moved on.
     index_q: float
-    #: Each setting that qidf wrote, as it wrote it, and as it was before the first install.
-    written: Settings
+    #: How many indices the target had.
+    indices: int
+    #: A digest of each setting that qidf wrote, to notice a change by hand.
+    written: dict[str, str]
+    #: The settings that a rollback restores, as they were before the first install.
     previous: Settings
     #: The cluster settings that qidf changed for this index, as they were, by scope.
     previous_cluster: dict[str, Settings] = {}
@@ -35,6 +39,13 @@ class Record(BaseModel, frozen=True):
     def key(self) -> str:
         # The scripted type keeps keys that it does not know, so the record changes in one request with the scripts.
         return f"index.similarity.{self.similarity}.qidf_record"
+
+    def changed_by_hand(self, index: Index) -> list[str]:
+        return [key for key, written in self.written.items() if digest(index.settings.get(key)) != written]
+
+
+def digest(value: str | None) -> str:
+    return hashlib.sha256(str(value).encode()).hexdigest()[:12]
 
 
 def records_of(index: Index) -> dict[str, Record]:

@@ -1,0 +1,31 @@
+import click
+
+from qidf.cli import options
+from qidf.cli.terminal import paragraph, print_json, say
+from qidf.cluster.connection import Connection
+from qidf.install.inspection import Status, status
+
+
+def show(found: Status) -> None:
+    for index in found.indices:
+        state = ("open" if index.open else "CLOSED") + (", writes blocked" if index.write_blocked else "")
+        say(f"{index.name} ({state}): {'installed' if index.installs else 'not installed'}", bold=True)
+        for one in index.installs:
+            say(f"  `{one.field}` (similarity `{one.similarity}`): q = {one.q:g}, {one.idf} IDF, scale {one.scale:g}")
+            say(f"  installed {one.installed_at:%Y-%m-%d %H:%M} UTC, route {one.via}")
+    if found.unfinished:
+        paragraph(found.unfinished, "Unfinished: ")
+    for drift in found.drift:
+        paragraph(drift, "Drift: ")
+    for leftover in found.leftovers:
+        size = "size unknown" if leftover.bytes is None else f"{leftover.bytes / 2**20:,.1f} MiB"
+        say(f"Leftover: {leftover.name} ({size}). When nothing needs it: {leftover.delete}")
+
+
+@click.command("status")
+@options.index
+@options.as_json
+@options.connected
+def command(connection: Connection, index: str, as_json: bool) -> None:
+    """Show what is installed on INDEX, any unfinished change, drift and leftovers. Changes nothing."""
+    (print_json if as_json else show)(status(connection, index))

@@ -1,0 +1,1 @@
+"""Measuring BM25 against q-log on judged queries, with read rights only."""

@@ -1,0 +1,137 @@
+"""What is installed on a target, and what needs attention."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from qidf.cluster import administration as admin
+from qidf.cluster.client import Cluster, connect
+from qidf.cluster.request import Request, path
+from qidf.cluster.target import Index, Target
+from qidf.errors import QidfError
+from qidf.install import race
+from qidf.install.clone_steps import WRITE_BLOCK
+from qidf.install.journal import journals_on
+from qidf.install.lineage import is_leftover, relatives
+from qidf.install.operations import indices_behind
+from qidf.install.restoring import stopping_point
+from qidf.recommend.recommendation import recommend_for
+from qidf.similarity.record import Route, records_of
+from qidf.weighting import IdfForm
+
+#: A smaller move of q than this makes no difference to a ranking that anyone would notice.
+NOTICEABLE_Q = 0.05
+
+
+class Installed(BaseModel):
+    similarity: str
+    field: str
+    q: float
+    idf: IdfForm
+    scale: float
+    via: Route
+    installed_at: datetime
+
+
+class IndexStatus(BaseModel):
+    name: str
+    open: bool
+    write_blocked: bool
+    installs: list[Installed]
+
+
+class Leftover(BaseModel):
+    name: str
+    bytes: int | None
+    delete: str
+
+
+class Status(BaseModel):
+    index: str
+    #: Whether every index of the target has an install.
+    installed: bool
+    #: None unless all installs share one.
+    q: float | None
+    indices: list[IndexStatus]
+    #: A change that is under way, or that stopped part-way.
+    unfinished: str | None
+    drift: list[str]
+    leftovers: list[Leftover]
+
+
+def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str]) -> Iterator[str]:
+    records = [(index, record) for index in indices for record in records_of(index).values()]
+    for index, record in records:
+        for key in record.changed_by_hand(index):
+            yield f"{key} of `{index.name}` was changed by hand. Install again to repair it, or roll back."
+    if bare := [index.name for index in indices if records and not records_of(index)]:
+        yield f"{', '.join(bare)} still score by BM25, on another scale than the rest. Install again to cover them."
+    if len({(record.field, record.formula.q, record.formula.scale) for _, record in records}) > len({r.field for _, r in records}):
+        yield "The indices score with different q or scales. Install again to give them one."
+    if not records or closed:
+        return
+    if cluster.engine.collects_in_parallel and race.is_exposed(cluster, indices, admin.ClusterSettings(cluster)):
+        yield "A shard is now searched on several threads, where the script can give wrong scores. Install again."
+    for field, record in {record.field: record for _, record in records}.items():
+        # Judged as it was installed: over the indices that one plan covered.
+        together = [i for i, r in records if (r.field, r.installed_at) == (field, record.installed_at)]
+        if len(together) < record.indices:
+            continue
+        try:
+            now = recommend_for(Target.resolve(cluster, name, field, together))
+        except QidfError as error:
+            yield f"Could not check whether q still fits `{field}`: {error}"
+            continue
+        if min(abs(now.q - record.index_q), abs(now.q - record.formula.q)) > max(now.q_margin, NOTICEABLE_Q):
+            yield (
+                f"The index has changed since the install: it suggested q = {record.index_q:g} for `{field}` then, "
+                f"and suggests {now.q:g} now. Run `qidf install-similarity {name}` again."
+            )
+
+
+def _leftover(cluster: Cluster, index: Index) -> Leftover:
+    try:
+        statistics = admin.index_statistics(cluster, index.name, "store")
+    except QidfError:
+        statistics = None  # An abandoned clone's shards may never have started.
+    size = statistics["total"].get("store", {}).get("size_in_bytes") if statistics else None
+    return Leftover(name=index.name, bytes=size, delete=str(Request("DELETE", path(index.name))))
+
+
+def status(cluster: object, index: str) -> Status:
+    connected = connect(cluster)
+    indices = indices_behind(connected, index)
+    names = [one.name for one in indices]
+    closed = admin.closed_among(connected, index, names)
+    states = [
+        IndexStatus(
+            name=one.name,
+            open=one.name not in closed,
+            write_blocked=one.settings.get(WRITE_BLOCK) == "true",
+            installs=[
+                Installed(**dict(record), q=record.formula.q, idf=record.formula.form, scale=record.formula.scale)
+                for record in records_of(one).values()
+            ],
+        )
+        for one in indices
+    ]
+    unfinished = None
+    for journal in journals_on(connected, names):
+        state = "stopped" if journal.is_abandoned else "is at work, or stopped,"
+        unfinished = (
+            f"The {journal.action} by process {journal.process} on {journal.host} {state} {stopping_point(journal)}. "
+            f"To settle it, run that command again, or `qidf rollback {index}`."
+        )
+    qs = {install.q for state in states for install in state.installs}
+    # While a change is unfinished, a hidden clone may be about to become the index.
+    spare = [] if unfinished else [r for r in relatives(connected, names) if r.name not in names and is_leftover(r)]
+    return Status(
+        index=index,
+        installed=all(state.installs for state in states),
+        q=qs.pop() if len(qs) == 1 else None,
+        indices=states,
+        unfinished=unfinished,
+        drift=[] if unfinished else list(_drift(connected, index, indices, closed)),
+        leftovers=[_leftover(connected, one) for one in spare],
+    )

@@ -1,0 +1,186 @@
+"""The plan of an install."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from qidf.cluster import administration as admin
+from qidf.cluster.target import Index, Target
+from qidf.errors import QidfError
+from qidf.install import checks, race
+from qidf.install.plan import Choices, Finding, Plan
+from qidf.install.routes import Change, add_route
+from qidf.install.scale import scale_from_queries, scale_from_sample
+from qidf.install.steps import Verify
+from qidf.judgments.files import Query
+from qidf.recommend.recommendation import Evidence, recommend
+from qidf.recommend.result import Recommendation
+from qidf.similarity.probe import probe
+from qidf.similarity.record import Record, Settings, digest, records_of
+from qidf.similarity.scripts import similarity_settings
+from qidf.statistics.hapax import sample_of
+from qidf.statistics.sample import Sample
+from qidf.statistics.shards import ShardStatistics
+from qidf.weighting import Formula, IdfForm
+
+BUILT_IN = ("BM25", "LegacyBM25", "boolean", "classic")
+PROBE_TERMS = 5
+
+
+def _similarity(index: Index, field: str) -> str:
+    """The name of the similarity that the field follows, if qidf may redefine it."""
+    name = index.fields[field].similarity
+    kind = index.settings.get(f"index.similarity.{name}.type", "BM25")
+    where = f"`{field}` in `{index.name}`"
+    if name in BUILT_IN:
+        raise QidfError(
+            f'{where} is pinned to the built-in similarity "{name}", which no setting can change. '
+            f"Use {checks.READ_ONLY_ROUTE}."
+        )
+    if kind not in ("BM25", "LegacyBM25") and name not in records_of(index):
+        what = "a scripted similarity that qidf did not install" if kind == "scripted" else f"{kind}, not BM25"
+        raise QidfError(f"{where} follows `{name}`, which is {what}. qidf leaves it alone; choose another --field.")
+    return name
+
+
+def _followers(index: Index, similarity: str) -> list[str]:
+    scored = (field for field in index.fields.values() if field.type in ("text", "keyword", "search_as_you_type"))
+    return [field.name for field in scored if field.similarity == similarity and field.mapping.get("index", True)]
+
+
+def _side_effects(target: Target, queries: Sequence[Query]) -> Iterator[Finding]:
+    for index in target.indices:
+        similarity = _similarity(index, target.field)
+        for field in (index.fields[name] for name in _followers(index, similarity)):
+            options = field.mapping.get("index_options", "docs" if field.type == "keyword" else "positions")
+            if options == "docs" and field.mapping.get("norms", field.type != "keyword"):
+                yield Finding(
+                    message=f"`{field.name}` in `{index.name}` has index_options: docs. Documents written while the "
+                    "script is installed get other lengths there, which a rollback cannot undo.",
+                    risk="docs-only-norms",
+                )
+    if not target.cluster.engine.opensearch and any("combined_fields" in query.kinds for query in queries):
+        message = "Your queries use combined_fields, which Elasticsearch refuses once the similarity is not BM25."
+        yield Finding(message=f"{message} Change them to multi_match first.", risk="combined-fields")
+
+
+def _notes(target: Target, scale: float, has_queries: bool) -> Iterator[str]:
+    yield "The analyzer, the mappings and the documents are untouched. `qidf rollback` restores settings and scores."
+    others = {name for index in target.indices for name in _followers(index, _similarity(index, target.field))}
+    if others := others - {target.field}:
+        yield f"These fields follow the same similarity, and change too: {', '.join(f'`{n}`' for n in sorted(others))}."
+    if scale != 1:
+        basis = "your queries" if has_queries else "queries made from sampled documents (--queries uses yours)"
+        yield f"Scores are multiplied by {scale:g}, to keep the median top score of {basis}. Their spread widens: check any min_score."
+    if target.cluster.engine.serial_search_settings:
+        yield "Concurrent segment search is turned off for the index, since it gives a script wrong scores."
+    if not target.cluster.engine.opensearch and not has_queries:
+        yield "Elasticsearch refuses combined_fields queries under a scripted similarity. --queries checks yours."
+    if target.shards > 1:
+        yield (
+            f"Each of the {target.shards} shards scores by its own df, which q-log magnifies: expect to lose about a "
+            "third of the gain on 5 shards, and most of it on 20. Searching with search_type=dfs_query_then_fetch "
+            "wins it back, for one more round trip to the shards."
+        )
+
+
+def _probe_terms(sample: Sample) -> dict[int, list[str]]:
+    """For each index that has text, a few terms that it holds. They go into the journal, so they are common ones."""
+    shards, terms = sample.shards, list(sample.vocabulary)
+    common = [terms[at] for at in sample.df.argsort()[::-1][:100]]
+    table, found = shards.frequencies(common), {}
+    for at in {shard.index for shard in shards.shards}:
+        df = table[[shard.index == at for shard in shards.shards]].sum(axis=0)
+        if held := [term for term, count in zip(common, df, strict=True) if count]:
+            found[at] = held[-PROBE_TERMS:]
+    return found
+
+
+def _bm25_formulas(target: Target, terms: dict[int, list[str]]) -> list[Formula]:
+    """Each index's BM25. Whether the engine multiplies by (k1 + 1) is read from a real search, not assumed."""
+    probes = {at: probe(target.cluster, target.indices[at].name, target.field, held) for at, held in terms.items()}
+    seen = {at: replace(found.formula, q=1.0, form="lucene", scale=1.0) for at, found in probes.items() if found}
+    multiplies = any(formula.gain != 1 for formula in seen.values())
+
+    def from_settings(index: Index) -> Formula:
+        prefix = f"index.similarity.{_similarity(index, target.field)}"
+        k1, b = float(index.settings.get(f"{prefix}.k1", 1.2)), float(index.settings.get(f"{prefix}.b", 0.75))
+        return Formula(k1=k1, b=b, gain=k1 + 1 if multiplies else 1.0)
+
+    return [seen.get(at) or from_settings(index) for at, index in enumerate(target.indices)]
+
+
+def _before_qidf(index: Index, similarity: str, written: Settings) -> Settings:
+    """The settings that a rollback restores. An earlier record knows them better than the index does."""
+    prefix, records = f"index.similarity.{similarity}.", records_of(index)
+    if similarity in records:
+        previous = dict(records[similarity].previous)
+    else:
+        previous = {key: value for key, value in index.settings.items() if key.startswith(prefix)}
+    earlier = {key: value for record in records.values() for key, value in record.previous.items()}
+    shared = (key for key in written if not key.startswith(prefix))
+    return {key: earlier.get(key, index.settings.get(key)) for key in shared} | previous
+
+
+def _chosen_q(advice: Recommendation, installed: list[Record]) -> float:
+    near = (r.formula.q for r in installed if abs(r.formula.q - advice.q) <= advice.q_margin)
+    return next(near, advice.q)
+
+
+def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evidence, choices: Choices) -> Plan:
+    """`q` is None for the recommended one."""
+    cluster, queries = target.cluster, list(evidence.queries.values())
+    records = [records_of(index).get(_similarity(index, target.field)) for index in target.indices]
+    installed = [record for record in records if record]
+    sample = sample_of(ShardStatistics(target))
+    advice = recommend(sample, evidence if q is None else Evidence(), form)
+    plan = Plan(action="install", summary="", recommendation=advice if q is None else None)
+    if q is None and advice.q == 1:
+        offer = f" qidf is installed: `qidf rollback {target.name}` restores BM25." if installed else ""
+        plan.q, plan.summary = 1.0, f"`{target.name}` is best left alone on plain BM25. Nothing was changed.{offer}"
+        return plan
+    q = plan.q = _chosen_q(advice, installed) if q is None else q
+    terms = _probe_terms(sample)
+    bm25 = _bm25_formulas(target, terms)
+    same = [record.formula.scale for record in installed if (record.formula.q, record.formula.form) == (q, form)]
+    if same:
+        plan.scale = same[0]
+    elif queries:
+        plan.scale, plan.score_spread = scale_from_queries(sample, queries, q, form)
+    else:
+        plan.scale = scale_from_sample(sample, bm25[0], q, form)
+    settings = admin.ClusterSettings(cluster)
+    cluster_before = next(iter(race.relying_on_switch(cluster).values()), {})
+    if race.is_exposed(cluster, target.indices, settings):
+        plan.steps.append(switch := race.switch(settings))
+        plan.weigh([race.EXPOSED], choices)
+        cluster_before = cluster_before or switch.old
+    changes = []
+    for at, (index, earlier) in enumerate(zip(target.indices, records, strict=True)):
+        name, formula = _similarity(index, target.field), replace(bm25[at], q=q, form=form, scale=plan.scale)
+        written: Settings = {**similarity_settings(name, formula), **cluster.engine.serial_search_settings}
+        record = Record(
+            similarity=name,
+            field=target.field,
+            formula=formula,
+            via=choices.via or "in-place",
+            installed_at=datetime.now(UTC).replace(microsecond=0),
+            index_q=advice.index_q,
+            indices=len(target.indices),
+            written={key: digest(value) for key, value in written.items()},
+            previous=_before_qidf(index, name, written),
+            previous_cluster=cluster_before,
+        )
+        new = written | {record.key: record.model_dump_json()}
+        plan.template_settings = plan.template_settings or new
+        if not earlier or plan.steps or any(index.settings.get(key) != value for key, value in written.items()):
+            verify = Verify(index=index.name, field=target.field, terms=terms[at], formula=formula) if at in terms else None
+            changes.append(Change(index, new, verify))
+    if not changes:
+        plan.summary = f"q = {q:g} ({form}) is already installed on `{target.name}`. Nothing to do."
+        return plan
+    plan.summary = f"Install q = {q:g} ({form} IDF) on `{target.field}` of `{target.name}`, on {cluster.engine}"
+    plan.weigh([*checks.for_scripts(settings), *_side_effects(target, queries)], choices)
+    add_route(plan, cluster, target.name, changes, choices, settings)
+    plan.notes += _notes(target, plan.scale, bool(queries))
+    return plan

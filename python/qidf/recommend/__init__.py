@@ -1,0 +1,1 @@
+"""Choosing q from the best evidence at hand."""

@@ -1,0 +1,5 @@
+from collections.abc import Sequence
+
+
+def q_from_texts(texts: Sequence[str], documents: int) -> float:
+    return 0.6

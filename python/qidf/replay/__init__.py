@@ -1,0 +1,1 @@
+"""Scoring queries as an install would, with no change to the index."""

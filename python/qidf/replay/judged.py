@@ -1,0 +1,83 @@
+"""Judged queries matched to an index, and the NDCG@10 that each q gives them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel
+
+from qidf.cluster.client import batches
+from qidf.cluster.searching import hits_of, search_many
+from qidf.cluster.target import Target
+from qidf.errors import QidfError
+from qidf.judgments.files import Query
+from qidf.metrics.ranking import Grades, ndcg
+from qidf.replay.rescoring import Ranking
+from qidf.statistics.sample import random_page
+from qidf.weighting import Floats
+
+GRID = tuple(round(0.05 * step, 2) for step in range(20, 0, -1))
+MOST_QUERIES = 100_000
+FOLDS = 5
+
+
+class Coverage(BaseModel):
+    """How the two files and the index fit together."""
+
+    queries: int
+    queries_without_judgments: int
+    judgments_without_query: int
+    relevant_documents: int
+    #: They count as not found, as they would for a user.
+    relevant_documents_not_in_index: int
+
+
+@dataclass(frozen=True)
+class Judged:
+    ids: list[str]
+    queries: list[Query]
+    grades: list[Grades]
+    coverage: Coverage
+
+    @classmethod
+    def against(cls, target: Target, queries: Mapping[str, Query], qrels: Mapping[str, Grades]) -> "Judged":
+        ids = [key for key in queries if key in qrels]
+        if len(ids) > MOST_QUERIES:
+            raise QidfError(f"There are {len(ids):,} judged queries; the limit is {MOST_QUERIES:,}. Take a sample.")
+        relevant = sorted({document for key in ids for document, grade in qrels[key].items() if grade > 0})
+        if not relevant:
+            raise QidfError("No judgment of these queries has a grade above 0, so nothing is relevant. Check the grades.")
+        size = min(10_000, 500 * len(target.indices))
+        bodies = ({"query": {"ids": {"values": some}}, "size": size, "_source": False} for some in batches(relevant, 500))
+        replies = search_many(target.cluster, target.name, (({}, body) for body in bodies), per_request=4)
+        found = {hit["_id"] for reply in replies for hit in hits_of(reply)}
+        if not found:
+            raise QidfError(
+                f"None of the {len(relevant):,} relevant documents is in `{target.name}`. The judgments have the id "
+                f"{relevant[0]!r}; the index has {random_page(target, 1)[0]['_id']!r}. Judgments must use its `_id`."
+            )
+        coverage = Coverage(
+            queries=len(ids),
+            queries_without_judgments=len(queries) - len(ids),
+            judgments_without_query=len(qrels) - len(ids),
+            relevant_documents=len(relevant),
+            relevant_documents_not_in_index=len(relevant) - len(found),
+        )
+        return cls(ids, [queries[key] for key in ids], [qrels[key] for key in ids], coverage)
+
+    def ndcg(self, rankings: Sequence[Ranking]) -> Floats:
+        return np.array([ndcg(ranking.ids, grades) for ranking, grades in zip(rankings, self.grades, strict=True)])
+
+
+def best_row(scores: Floats) -> int:
+    """The setting (a row of per-query scores) with the highest mean; the first of equals."""
+    return int(np.argmax(scores.mean(axis=1).round(9)))
+
+
+def held_out(scores: Floats) -> Floats:
+    """Each query's score under the setting that the other folds chose, so that the choice cannot flatter it."""
+    count = scores.shape[1]
+    folds = np.random.default_rng(0).permutation(count) % FOLDS
+    chosen = np.array([best_row(scores[:, folds != fold]) if count > 1 else 0 for fold in range(FOLDS)])
+    picked: Floats = scores[chosen[folds], np.arange(count)]
+    return picked

@@ -1,0 +1,144 @@
+"""Ranking pooled documents in numpy, with the engine's statistics, stored lengths and order of ties."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from qidf import progress
+from qidf.cluster.request import Json
+from qidf.cluster.searching import Address
+from qidf.replay.pool import gather
+from qidf.replay.queries import AnalyzedQueries
+from qidf.statistics.vectors import analyzed as vectors_of_texts
+from qidf.statistics.vectors import batch_size, length_of, term_vectors
+from qidf.weighting import Floats, Formula, stored_length
+
+#: Within 0.003 of NDCG@10 of really installing any q from 0 to 1.
+ANCHORS = (1.0, 0.75, 0.3)
+DEPTH = 14
+
+
+@dataclass(frozen=True)
+class Ranking:
+    addresses: list[Address]
+    scores: list[float]
+
+    @property
+    def ids(self) -> list[str]:
+        return [address.id for address in self.addresses]
+
+
+def anchors_for(qs: Sequence[float]) -> list[float]:
+    exact = sorted({1.0, *qs}, reverse=True)
+    return exact if len(exact) <= len(ANCHORS) else [*ANCHORS, *(q for q in (1.3, 2.0) if exact[0] > q - 0.29)]
+
+
+def _positions(vector: Json) -> int:
+    return len({token["position"] for entry in vector.values() for token in entry.get("tokens", ())})
+
+
+class Replay:
+    """The chosen queries' candidates, ready to be ranked under any formula near the anchors."""
+
+    def __init__(
+        self,
+        analyzed: AnalyzedQueries,
+        anchors: Sequence[Sequence[Formula]],
+        depth: int = DEPTH,
+        chosen: Sequence[int] | None = None,
+    ) -> None:
+        self.analyzed = analyzed
+        self._chosen = range(len(analyzed.queries)) if chosen is None else chosen
+        pools = gather(analyzed, self._chosen, anchors, depth)
+        # A pair is one query and one of its candidates. An entry is one term that they share.
+        pairs = [candidate for pool in pools for candidate in sorted(pool, key=lambda c: (c.shard, c.number))]
+        self._addresses = [candidate.address for candidate in pairs]
+        self._starts = np.cumsum([0, *map(len, pools)])
+        self._query = np.repeat(np.arange(len(pools)), np.diff(self._starts))
+        self._shard = np.array([candidate.shard for candidate in pairs], dtype=np.intp)
+        self._read_entries()
+
+    def _measure(self) -> tuple[Callable[[Json], int], bool]:
+        """How the index measures a document's length, and whether that takes positions."""
+        target = self.analyzed.target
+        index = target.indices[0]
+        field = index.fields[target.field]
+        if not field.mapping.get("norms", True):
+            return lambda vector: 1, False
+        if field.mapping.get("index_options") == "docs":
+            return len, False
+        if index.settings.get(f"index.similarity.{field.similarity}.discount_overlaps") != "false":
+            mean_length = self.analyzed.shards.mean_length
+            trial = term_vectors(target, self._addresses[: min(50, batch_size(mean_length))], mean_length, positions=True)
+            if any(0 < _positions(vector) < length_of(vector) for vector in trial):
+                return _positions, True
+        return length_of, False
+
+    def _read_entries(self) -> None:
+        analyzed, target = self.analyzed, self.analyzed.target
+        measure, positions = self._measure()
+        left = [(at, *item) for at, q in enumerate(self._chosen) for item in analyzed.queries[q].leave_out.items()]
+        vectors = vectors_of_texts(target, (text for _, _, text in left), positions=positions)
+        left_out = {(at, document): vector for (at, document, _), vector in zip(left, vectors, strict=True)}
+        pairs_of = defaultdict(list)
+        for pair, address in enumerate(self._addresses):
+            pairs_of[address].append(pair)
+        # Stored fields are compressed in blocks, so neighbours are cheaper to read together.
+        order = sorted(pairs_of, key=lambda address: self._shard[pairs_of[address][0]])
+        entries, lengths, queries = array("i"), np.zeros(len(self._addresses), dtype=np.int64), self._query.tolist()
+        lost: list[tuple[int, int, int]] = []
+        with progress.task("Reading the candidates' terms", len(order)) as advance:
+            read = term_vectors(target, order, analyzed.shards.mean_length, positions=positions)
+            for address, vector in zip(order, read, strict=True):
+                lengths[pairs_of[address]] = measure(vector)
+                for pair in pairs_of[address]:
+                    counts = analyzed.counts[self._chosen[queries[pair]]]
+                    without = left_out.get((queries[pair], address.id))
+                    for term in counts.keys() & vector.keys():
+                        tf = vector[term]["term_freq"]
+                        if without and term in without:
+                            tf -= without[term]["term_freq"]
+                        if tf > 0:
+                            entries.extend((pair, analyzed.column[term], tf, counts[term]))
+                        else:
+                            lost.append((queries[pair], analyzed.column[term], self._shard[pair]))
+                    if without:
+                        lengths[pair] = max(lengths[pair] - measure(without), 1)
+                advance(1)
+        table = np.frombuffer(entries, dtype=np.int32).reshape(-1, 4)
+        table = table[np.lexsort((table[:, 1], table[:, 0]))]
+        self._pair, column, self._tf, self._repeats = table.T
+        if target.indices[0].fields[target.field].mapping.get("index_options") == "docs":
+            self._tf = np.ones_like(self._tf)
+        self._length = stored_length(lengths)[self._pair]
+        shard = self._shard[self._pair]
+        self._df = analyzed.df[shard, column].copy()
+        # A word that a document held only in the text left out is rarer by one, for that query.
+        bounds = np.searchsorted(self._pair, self._starts)
+        for query, term, where in lost:
+            own = slice(bounds[query], bounds[query + 1])
+            self._df[own] -= (column[own] == term) & (analyzed.dfs | (shard[own] == where))
+
+    def _scores(self, formulas: Sequence[Formula]) -> Floats:
+        analyzed, shard = self.analyzed, self._shard[self._pair]
+        parts = np.zeros(len(shard))
+        for formula in set(formulas):
+            own = np.array([formula == other for other in formulas])[shard] if len(set(formulas)) > 1 else slice(None)
+            documents, mean_length = analyzed.documents[shard[own]], analyzed.mean_length[shard[own]]
+            parts[own] = formula.score(self._df[own], documents, self._tf[own], self._length[own], mean_length)
+        # The engine scores in single precision, which makes ties that doubles would not.
+        terms = (parts * self._repeats).astype(np.float32)
+        return np.bincount(self._pair, terms, len(self._addresses)).astype(np.float32).astype(np.float64)
+
+    def rank(self, formulas: Sequence[Formula], size: int = 10) -> list[Ranking]:
+        """Each query's best hits, with one formula for each shard."""
+        scores = self._scores(formulas)
+        order = np.lexsort((-scores, self._query))
+        matched = np.bincount(self._pair, minlength=len(scores)) > 0
+        tops = (order[start : min(start + size, end)] for start, end in pairwise(self._starts))
+        kept = (top[matched[top]] for top in tops)
+        return [Ranking([self._addresses[pair] for pair in top.tolist()], scores[top].tolist()) for top in kept]

@@ -1,0 +1,89 @@
+"""The hapax density h_tok: terms found in exactly one live document, per token of the field.
+
+Each hapax lies in one document, so random documents give a ratio estimate of it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel
+
+from qidf.statistics.sample import Sample
+from qidf.statistics.shards import ShardStatistics
+from qidf.weighting import PAPER_SLOPE
+
+WANTED_ERROR = 0.007 / PAPER_SLOPE
+FIRST_DOCUMENTS, MOST_DOCUMENTS = 1500, 20_000
+FIRST_TOKENS, MOST_TOKENS = 150_000, 1_500_000
+FEWEST_DOCUMENTS = 100
+DF_BINS = (1, 2, 10, 100, 1000)
+
+
+@dataclass(frozen=True)
+class HapaxDensity:
+    value: float
+    standard_error: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return max(self.value - 1.96 * self.standard_error, 0.0), self.value + 1.96 * self.standard_error
+
+
+class DfBin(BaseModel):
+    df: str
+    share_of_terms: float
+    share_of_tokens: float
+
+
+def hapax_density(sample: Sample) -> HapaxDensity:
+    is_hapax = sample.df == 1
+    hapaxes = np.array([is_hapax[terms].sum() for terms, _ in sample.documents])
+    tokens = np.array([frequencies.sum() for _, frequencies in sample.documents])
+    density = float(hapaxes.sum() / tokens.sum())
+    if sample.is_whole:
+        return HapaxDensity(density, 0.0)
+    unread = 1 - len(tokens) / sample.shards.live
+    spread = np.std(hapaxes - density * tokens, ddof=1) / tokens.mean()
+    return HapaxDensity(density, float(spread * math.sqrt(unread / len(tokens))))
+
+
+def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
+    """Enough documents to know the paper's q within a standard error of 0.007, or as many as the caps allow."""
+
+    def capped(documents: int, tokens: int) -> int:
+        return max(FEWEST_DOCUMENTS, min(documents, int(tokens / shards.mean_length)))
+
+    sample = Sample(shards)
+    if exact:
+        sample.read_all()
+        return sample
+    most = capped(MOST_DOCUMENTS, MOST_TOKENS)
+    sample.draw(capped(FIRST_DOCUMENTS, FIRST_TOKENS))
+    while (error := hapax_density(sample).standard_error) > WANTED_ERROR and (drawn := len(sample.documents)) < most:
+        # The variance is proportional to 1/drawn - 1/live.
+        needed = 1 / ((1 / drawn - 1 / shards.live) * (WANTED_ERROR / error) ** 2 + 1 / shards.live)
+        # One odd document can inflate the error, so grow by steps.
+        sample.draw(min(most, 3 * drawn, math.ceil(1.05 * needed)) - drawn)
+    return sample
+
+
+def bin_labels() -> list[str]:
+    spans = [f"{low:,}-{high - 1:,}" for low, high in zip(DF_BINS[1:], DF_BINS[2:], strict=False)]
+    return ["1", *spans, f"{DF_BINS[-1]:,}+"]
+
+
+def df_distribution(sample: Sample) -> list[DfBin]:
+    read = min(len(sample.documents) / sample.shards.live, 1.0)
+    # A rare term seldom shows in a sample, so each one seen stands for many.
+    terms = 1 / (1 - (1 - read) ** sample.df)
+    numbers, frequencies = map(np.concatenate, zip(*sample.documents, strict=True))
+    bins = np.digitize(sample.df, DF_BINS) - 1
+    by_term = np.bincount(bins, terms, len(DF_BINS))
+    by_token = np.bincount(bins[numbers], frequencies, len(DF_BINS))
+    return [
+        DfBin(df=label, share_of_terms=of_terms, share_of_tokens=of_tokens)
+        for label, of_terms, of_tokens in zip(
+            bin_labels(), by_term / by_term.sum(), by_token / by_token.sum(), strict=True
+        )
+    ]

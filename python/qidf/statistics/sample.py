@@ -1,0 +1,118 @@
+"""Documents drawn from an index, with their terms and each term's index-wide df."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qidf import progress
+from qidf.cluster.client import batches, concurrently
+from qidf.cluster.request import Json
+from qidf.cluster.searching import SAME_COPIES, Address, has_field, hits_of, scan, search
+from qidf.cluster.target import Target
+from qidf.errors import QidfError
+from qidf.statistics.shards import Counts, ShardStatistics
+from qidf.statistics.vectors import term_vectors
+
+PAGE = 5000
+#: Beyond this, a `filters` aggregation slows down faster than it saves requests.
+TERMS_PER_RECOUNT = 250
+#: A term is recounted if this many dead copies of one document could explain its df.
+REWRITES_ALLOWED_FOR = 8
+
+
+def random_page(target: Target, size: int, after: Json | None = None, source: list[str] | None = None) -> list[Json]:
+    """Hits in a random order that is the same on every call, and on every copy of a shard."""
+    shuffled = {"query": has_field(target.field), "random_score": {"seed": 1, "field": "_seq_no"}}
+    body = {
+        "query": {"function_score": shuffled | {"boost_mode": "replace"}},
+        "sort": ["_score", "_seq_no"],
+        "size": size,
+        "_source": source or False,
+        "track_total_hits": False,
+    } | ({"search_after": after["sort"]} if after else {})
+    return hits_of(search(target.cluster, target.whole, body, preference=SAME_COPIES))
+
+
+def _recount(target: Target, terms: list[str]) -> list[int]:
+    field = target.field
+    filters = {"filters": {"filters": [{"term": {field: term}} for term in terms]}}
+    body = {"query": {"terms": {field: terms}}, "size": 0, "track_total_hits": False, "aggs": {"df": filters}}
+    reply = search(target.cluster, target.whole, body, request_cache="false")
+    return [bucket["doc_count"] for bucket in reply["aggregations"]["df"]["buckets"]]
+
+
+class Sample:
+    def __init__(self, shards: ShardStatistics) -> None:
+        self.shards = shards
+        self.addresses: list[Address] = []
+        #: Each term's number, which indexes `df`.
+        self.vocabulary: dict[str, int] = {}
+        #: For each document, its terms' numbers and their frequencies.
+        self.documents: list[tuple[NDArray[np.int32], NDArray[np.int32]]] = []
+        #: Over live documents. Exact where it is 1; with deletions, an estimate for commoner terms.
+        self.df: Counts = np.zeros(0, dtype=np.int64)
+        self.is_whole = False
+        self._last: Json | None = None
+
+    def draw(self, count: int) -> None:
+        """Add up to `count` more random documents."""
+        wanted = len(self.addresses) + count
+
+        def addresses() -> Iterator[Address]:
+            for start in range(0, count, PAGE):
+                page = random_page(self.shards.target, min(PAGE, count - start), self._last)
+                self._last = page[-1] if page else self._last
+                yield from map(Address.of, page)
+
+        known = len(self.vocabulary)
+        self._read(addresses(), "Sampling documents", min(count, self.shards.live - len(self.addresses)))
+        self.is_whole = len(self.addresses) < wanted or len(self.addresses) >= self.shards.live
+        held = self.held_by()
+        self.df = held if self.is_whole else np.concatenate([self.df, self._live_df(known, held[known:])])
+
+    def read_all(self) -> None:
+        target = self.shards.target
+        body = {"query": has_field(target.field), "size": PAGE, "_source": False}
+        with closing(scan(target.cluster, target.whole, body)) as pages:
+            self._read((Address.of(hit) for page in pages for hit in page), "Reading every document", self.shards.live)
+        self.is_whole, self.df = True, self.held_by()
+
+    def held_by(self) -> Counts:
+        """How many of the sampled documents hold each term."""
+        return np.bincount(np.concatenate([terms for terms, _ in self.documents]), minlength=len(self.vocabulary))
+
+    def _read(self, addresses: Iterable[Address], label: str, total: int) -> None:
+        target, numbers = self.shards.target, self.vocabulary
+
+        def noted() -> Iterator[Address]:
+            for address in addresses:
+                self.addresses.append(address)
+                yield address
+
+        with progress.task(label, total) as advance:
+            for vector in term_vectors(target, noted(), self.shards.mean_length):
+                terms = np.array([numbers.setdefault(term, len(numbers)) for term in vector], dtype=np.int32)
+                self.documents.append((terms, np.array([e["term_freq"] for e in vector.values()], dtype=np.int32)))
+                advance(1)
+        if not numbers:
+            raise QidfError(
+                f"The terms of `{target.field}` cannot be read: the index keeps neither its text in `_source` nor "
+                "its term vectors. `qidf search --q NUMBER` needs neither."
+            )
+
+    def _live_df(self, known: int, held: Counts) -> Counts:
+        terms = list(islice(self.vocabulary, known, None))
+        stored = self.shards.frequencies(terms).sum(axis=0)
+        df: Counts = np.maximum(stored, held)
+        if not self.shards.has_deletions:
+            return df
+        copies = max(self.shards.documents.sum() / self.shards.live, 1.0)
+        doubtful = np.flatnonzero((held == 1) & (stored > 1) & (stored <= REWRITES_ALLOWED_FOR * copies))
+        df = np.where(df > 1, np.maximum(np.rint(df / copies).astype(np.int64), np.maximum(held, 2)), df)
+        groups = batches((terms[at] for at in doubtful), TERMS_PER_RECOUNT)
+        counts = concurrently(lambda group: _recount(self.shards.target, group), groups)
+        df[doubtful] = [max(count, 1) for group in counts for count in group]
+        return df
