@@ -6,10 +6,12 @@ from functools import cache
 
 #: In order: a plural acronym (URLs), an acronym, a word, a number.
 _ASCII_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
-#: The same for any script, and then a run of letters that have no case. Java reads this pattern too.
+#: Chinese and Japanese are written without spaces, and the engines index them a character at a time.
+UNSPACED = r"[\u3040-\u309f\u3400-\u9fff]"
+#: The same for any script, and then letters that have no case. Java reads this pattern too.
 PART = (
     r"\p{Lu}{2,}s(?!\p{Ll})|(?:\p{Lu}\p{M}*+)+(?!\p{Ll})|(?:[\p{Lu}\p{Lt}]\p{M}*)?\p{Ll}[\p{Ll}\p{M}]*"
-    r"|\p{N}+|[\p{Lo}\p{Lm}\p{Lt}][\p{Lo}\p{Lm}\p{M}]*"
+    rf"|\p{{N}}+|{UNSPACED}|(?:(?!{UNSPACED})[\p{{Lo}}\p{{Lm}}\p{{Lt}}]\p{{M}}*+)++"
 )
 
 

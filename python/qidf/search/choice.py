@@ -1,8 +1,9 @@
 """Which q a search uses when the user gave none."""
 
-from qidf.cluster.searching import has_field, hits_of, search
+from qidf.cluster.searching import counting, has_field, search, total_of
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError, QidfError, UnreachableError
+from qidf.statistics.live import sampled_texts
 
 SAMPLED_DOCUMENTS = 300
 SAMPLED_CHARACTERS = 20_000
@@ -22,11 +23,8 @@ def automatic_q(target: Target) -> tuple[float, str]:
     except QidfError as error:
         if isinstance(error, UnreachableError) or (isinstance(error, ClusterError) and not error.unavailable):
             raise
-    shuffled = {"query": has_field(target.field), "random_score": {"seed": 0, "field": "_seq_no"}}
-    body = {"query": {"function_score": shuffled}, "size": SAMPLED_DOCUMENTS, "track_total_hits": True}
-    reply = search(target.cluster, target.name, body | {"_source": target.source_paths})
-    texts = [text[:SAMPLED_CHARACTERS] for text in map(target.text_of, hits_of(reply)) if text.strip()]
+    texts = [text[:SAMPLED_CHARACTERS] for text in sampled_texts(target, SAMPLED_DOCUMENTS) if text.strip()]
     if not texts:
         return CAUTIOUS_Q, f"Neither term statistics nor sources can be read here, so q is a cautious {CAUTIOUS_Q}."
-    q = q_from_texts(texts, reply["hits"]["total"]["value"])
+    q = q_from_texts(texts, total_of(search(target.cluster, target.name, counting(has_field(target.field)))))
     return q, f"Term statistics cannot be read here, so q {q:g} was estimated from {len(texts)} sampled documents."

@@ -45,7 +45,7 @@ class SearchedField:
         self.frequencies = Frequencies(target, room // 2, self._probe)
 
     def _probe(self, terms: list[str]) -> None:
-        self.scoring.learn([{"term": {self.name: term}} for term in terms])
+        self.scoring.learn(lambda: [{"term": {self.name: term}} for term in terms])
 
     def look_up(self, texts: Sequence[str], most: int) -> tuple[list[Counter[Stack]], dict[str, int]]:
         """The terms of each text, and their df."""

@@ -16,7 +16,7 @@ class Hit(BaseModel):
     score: float
     #: The value of a field named like `path` or `filename`, if it was fetched.
     path: str | None = None
-    #: The first searched field's text, if it was fetched, and about how many tokens it takes.
+    #: The searched field's text (of several, the longest), if it was fetched, and about how many tokens it takes.
     text: str | None = None
     tokens: int | None = None
     source: dict[str, Any]

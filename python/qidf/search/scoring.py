@@ -1,7 +1,7 @@
 """How each index behind a name scores a field now. A boost is the wanted weight over that one."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of, search
@@ -33,13 +33,13 @@ class Scoring:
         self.formulas: dict[Formula, list[str]] = {}
         self.installed: Formula | None = None
 
-    def learn(self, clauses: Sequence[Json]) -> None:
-        """`clauses` are queries for one term each, with no boost."""
+    def learn(self, clauses: Callable[[], Sequence[Json]]) -> None:
+        """`clauses` gives queries for one term each, with no boost."""
         if not self._unseen:
             return
         target = self._target
         with self._lock:
-            while self._unseen and (should := list(clauses[:PROBE_CLAUSES])):
+            while self._unseen and (should := clauses()[:PROBE_CLAUSES]):
                 query: Json = {"should": should, "minimum_should_match": 1}
                 if self.formulas:
                     query["must_not"] = {"terms": {"_index": [n for names in self.formulas.values() for n in names]}}

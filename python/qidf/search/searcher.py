@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from qidf.cluster.client import batches, connect
@@ -48,7 +49,7 @@ class Searcher:
         self._q = None if isinstance(q, str) else checked_q(q)
         self._form = checked_form(idf)
         self._cluster, self._index, self._fields = connect(cluster), index, weighted_fields(field)
-        self._lexicon, self._prune = lexicon, prune
+        self._lexicon, self._prune = None if lexicon is None else Path(lexicon), prune
         self._cache_seconds, self._cache_bytes = cache_seconds, max(cache_bytes, 0)
         self._most_clauses = MOST_CLAUSES
         self._automatic: tuple[float, str] | None = None
@@ -93,7 +94,7 @@ class Searcher:
         explain: bool = False,
         leave_out: Sequence[LeaveOut] | None = None,
     ) -> list[SearchResult]:
-        """As `search`, in few requests. `leave_out` has, for each text, passages by document id for rescoring to skip."""
+        """As `search`, in few requests. `leave_out` has, for each text, passages by document id not to rescore."""
         if isinstance(texts, str):
             raise QidfError("`search_many` takes a list of texts. For one text, call `search`.")
         wanted = Wanted(size, filters, source, highlight, budget, lines, explain)
@@ -104,7 +105,7 @@ class Searcher:
         return [result for batch in batches(work, TEXTS_AT_ONCE) for result in self._answer(batch, wanted)]
 
     def _new_view(self) -> View:
-        return View(self._cluster, self._index, self._fields, self._cache_bytes)
+        return View(self._cluster, self._index, self._fields, self._cache_bytes, self._lexicon)
 
     def _current_view(self, outdated: View | None = None) -> View:
         with self._lock:
@@ -129,6 +130,8 @@ class Searcher:
             return self._automatic[0]
 
     def _plans(self, view: View, texts: Sequence[str], prune_to: int | None) -> list[Plan]:
+        if view.expander:
+            return [view.expander.plan(text, self._q, self._form, self._most_clauses, prune_to) for text in texts]
         q = self._automatic_q if self._q is None else self._q
         return view.plans(texts, q, self._form, self._most_clauses, prune_to)
 
@@ -142,7 +145,7 @@ class Searcher:
         results = []
         for plan, hits, (_, leave_out) in zip(plans, found, work, strict=True):
             ranked = plan.ranked(hits, leave_out)[: wanted.count]
-            kept = wanted.hits(ranked, view.targets[0], view.path, plan.words() if wanted.lines else {})
+            kept = wanted.hits(ranked, view.targets, view.path, plan.words() if wanted.lines else {})
             notes = [*view.notes, *([self._automatic[1]] if self._automatic and self._automatic[0] == plan.q else [])]
             if not hits:
                 notes += filter(None, (field.frequencies.emptiness for field in view.fields))
@@ -172,7 +175,7 @@ class Searcher:
     def _send(self, view: View, plans: list[Plan], wanted: Wanted) -> list[list[Json]]:
         if not plans:
             return []
-        common = wanted.in_request(view.targets, view.path, texts=self._lexicon is not None)
+        common = wanted.in_request(view.targets, view.path, texts=view.expander is not None)
         size = plans[0].candidates(wanted.count)
         bodies = [{"query": filtered(plan.query, wanted.filters), "size": size} | common for plan in plans]
         if len(bodies) == 1:

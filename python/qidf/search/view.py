@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qidf.cluster.client import Cluster
 from qidf.cluster.target import Target, describe_readable
@@ -13,16 +15,35 @@ from qidf.search.plan import Plan
 from qidf.search.wanted import path_field
 from qidf.weighting import Formula, IdfForm
 
+if TYPE_CHECKING:
+    from qidf.search.expanded import Expander
+
 
 class View:
-    def __init__(self, cluster: Cluster, name: str, fields: Sequence[tuple[str | None, float]], room: int) -> None:
+    def __init__(
+        self, cluster: Cluster, name: str, fields: Sequence[tuple[str | None, float]], room: int, lexicon: Path | None
+    ) -> None:
         self.made = time.monotonic()
+        self.expander: Expander | None = None
+        if lexicon:
+            # A search without a lexicon does not wait for its libraries to load.
+            from qidf.lexicon.file import Lexicon
+            from qidf.search import expanded
+
+            opened = Lexicon(lexicon)
+            fields = [(field or opened.header.field, weight) for field, weight in fields]
         indices = describe_readable(cluster, name)
+        if lexicon:
+            opened.check(name, indices, [field for field, _ in fields if field])
         self.targets = [Target.resolve(cluster, name, field, indices) for field, _ in fields]
         weights = [weight for _, weight in fields]
         self.fields = [SearchedField(t, w, room // len(fields)) for t, w in zip(self.targets, weights, strict=True)]
         self.path = path_field(self.targets[0])
         self.notes: list[str] = []
+        if lexicon:
+            self.expander = expanded.Expander(opened, self.fields)
+            if opened.is_of_another_generation(indices):
+                self.notes.append(f"`{name}` was replaced after {lexicon} was built. Run `qidf lexicon refresh`.")
 
     @property
     def parameters(self) -> dict[str, str]:

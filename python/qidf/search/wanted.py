@@ -54,19 +54,23 @@ class Wanted:
 
     def in_request(self, targets: Sequence[Target], path: str | None, texts: bool = False) -> Json:
         """`texts` asks for the text of each field, whatever the caller wants."""
-        needed = [place for target in targets for place in target.source_paths] if texts else []
-        if self.budget or self.lines:
-            needed += [*targets[0].source_paths, *filter(None, [path])]
+        needed = [place for target in targets for place in target.source_paths]
+        if not (texts or self.budget or self.lines):
+            needed = []
+        elif path:
+            needed.append(path)
         body: Json = {"_source": self.source is True or [*self._selected, *needed] or False, "track_total_hits": False}
         if self.highlight:
             options = self.highlight if isinstance(self.highlight, Mapping) else {}
             body["highlight"] = {"fields": {target.field: {} for target in targets}, **options}
         return body
 
-    def hits(self, found: list[Json], target: Target, path: str | None, words: Mapping[str, float]) -> list[Hit]:
-        texts = [target.text_of(hit) for hit in found]
+    def hits(
+        self, found: list[Json], targets: Sequence[Target], path: str | None, words: Mapping[str, float]
+    ) -> list[Hit]:
+        texts = [max((target.text_of(hit) for target in targets), key=len) for hit in found]
         if self.budget and found and not any(texts):
-            raise QidfError(f"A budget needs the text of `{target.field}`, which these hits' sources do not hold.")
+            raise QidfError(f"A budget needs the text of `{targets[0].field}`, which these hits' sources do not hold.")
         kept = fitting(map(tokens_in, texts), self.budget) if self.budget else range(len(found))
         return [self._hit(found[at], texts[at], path, words) for at in kept]
 

@@ -1,0 +1,75 @@
+"""Cutting text where the field's analyzer cuts it, but keeping the spelling that the analyzer throws away.
+
+The lexicon needs no more of the analyzer than that. A spelling goes back to the engine in a `match` query, and the
+engine applies its own case folding, stemming and stop words.
+"""
+
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qidf.cluster.target import Target
+from qidf.lexicon.words import WORD_BYTES, encoded
+from qidf.statistics.analysis import query_terms
+
+#: An analyzer that keeps this many ASCII symbols splits at white space alone.
+NEARLY_ALL_SYMBOLS = 24
+
+
+def _table(members: bytes) -> NDArray[np.bool_]:
+    return np.isin(np.arange(256), list(members))
+
+
+LETTERS = _table(string.ascii_letters.encode() + bytes(range(128, 256)))
+DIGITS = _table(string.digits.encode())
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    #: The ASCII symbols that stay in a token: anywhere, between two letters, and between two digits.
+    anywhere: str = "_"
+    between_letters: str = "'.:"
+    between_digits: str = "',.;"
+    folds_case: bool = True
+
+    @classmethod
+    def of(cls, target: Target) -> "Tokenizer":
+        """Learned from what the analyzer makes of each symbol in each position."""
+        places = ("xq{}7", "xq{}qx", "7{}7")
+        texts = [" ".join(place.format(symbol) for symbol in string.punctuation) for place in places]
+        *seen, cased = map("".join, query_terms(target.cluster, target.name, target.field, [*texts, "XqXq"]))
+        anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in terms} for terms in seen)
+        kept = ("".join(sorted(symbols)) for symbols in (anywhere, letters - anywhere, digits - anywhere))
+        return cls(next(kept), next(kept), next(kept), folds_case="XqXq" not in cased)
+
+    @cached_property
+    def _tables(self) -> tuple[bytes, bytes, NDArray[np.bool_], NDArray[np.bool_]]:
+        letters, digits = self.between_letters.encode(), self.between_digits.encode()
+        kept = WORD_BYTES - {ord("_")} | {*self.anywhere.encode(), *letters, *digits}
+        blanking = bytes(byte if byte in kept else 32 for byte in range(256))
+        return blanking, _table(letters + digits).tobytes(), _table(letters), _table(digits)
+
+    def encode(self, text: str) -> bytes:
+        return text.encode(errors="replace") if len(self.anywhere) >= NEARLY_ALL_SYMBOLS else encoded(text)
+
+    def spaced(self, texts: Sequence[bytes]) -> list[bytes]:
+        """Each encoded text with spaces in place of all that is in no token. Many at once, for numpy's sake."""
+        blanking, joining, joins_letters, joins_digits = self._tables
+        joined = b" ".join([b"", *texts, b""]).translate(blanking)
+        data = np.frombuffer(joined, np.uint8).copy()
+        at = np.flatnonzero(np.frombuffer(joined.translate(joining), np.bool_))
+        before, symbol, after = data[at - 1], data[at], data[at + 1]
+        stays = joins_letters[symbol] & LETTERS[before] & LETTERS[after]
+        stays |= joins_digits[symbol] & DIGITS[before] & DIGITS[after]
+        data[at[~stays]] = 32
+        joined = data.tobytes()
+        starts = accumulate((len(text) + 1 for text in texts), initial=1)
+        return [joined[start : start + len(text)] for start, text in zip(starts, texts, strict=False)]
+
+    def tokens(self, text: str) -> list[bytes]:
+        return self.spaced([self.encode(text)])[0].split()
