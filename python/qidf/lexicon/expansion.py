@@ -9,11 +9,13 @@ from qidf.lexicon.question import Question
 from qidf.weighting import idf
 
 #: The heaviest parts put forward the terms that hold them, up to this many. The other parts only add to their scores.
-MOST_CANDIDATES = 12_000
+MOST_CANDIDATES, SHORTLIST = 6000, 1000
 MOST_PARTS = 48
+#: A part that weighs less than this share of the heaviest is left to the rescoring.
+LIGHT = 0.1
 #: A term scores the weights of the parts that it shares with the query, times this power of the share of its own
 #: weight that they cover. So `parseConfig` beats `parseConfigFromLegacyRegistry`.
-COVER_POWER = 0.5
+COVER_POWER = 0.35
 #: A term that is covered this well is one of the query's own words, give or take case and inflection.
 WHOLLY = 0.93
 
@@ -29,6 +31,7 @@ def expand(question: Question, lexicon: Lexicon, most: int) -> list[Expansion]:
     held = [(one.weight, one.found) for one in question.sought if one.found and one.found.size][:MOST_PARTS]
     if not held:
         return []
+    held = [(weight, part) for weight, part in held if weight >= LIGHT * held[0][0]]
     lists = [part.terms() for _, part in held]
     weights = np.array([weight for weight, _ in held])
     rarities = idf([part.df for _, part in held], lexicon.header.documents)
@@ -47,6 +50,10 @@ def expand(question: Question, lexicon: Lexicon, most: int) -> list[Expansion]:
     starts = np.flatnonzero(np.diff(owners, prepend=-1))
     candidates = owners[starts]
     shared, covered = np.add.reduceat(weights[sources], starts), np.add.reduceat(rarities[sources], starts)
+    if len(candidates) > SHORTLIST:
+        rough = shared * (covered / lexicon.weights(candidates)) ** COVER_POWER
+        listed = np.sort(np.argpartition(-rough, SHORTLIST)[:SHORTLIST])
+        candidates, shared, covered = candidates[listed], shared[listed], covered[listed]
     for at in long:
         holds = lists[at].take(lists[at].searchsorted(candidates), mode="clip") == candidates
         shared += holds * weights[at]

@@ -22,6 +22,11 @@ def _any_script() -> Callable[[str], list[str]]:
     return regex.compile(PART).findall
 
 
+def pieces_of(word: str) -> list[str]:
+    """The parts as they are spelled."""
+    return _ASCII_PART.findall(word) if word.isascii() else _any_script()(word)
+
+
 def split_identifier(word: str) -> list[str]:
     """The parts in lower case: `parseHTTPHeader2` gives parse, http, header and 2."""
-    return [part.lower() for part in (_ASCII_PART.findall if word.isascii() else _any_script())(word)]
+    return [piece.lower() for piece in pieces_of(word)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from qidf.lexicon.file import Lexicon, Part
 from qidf.lexicon.parts import split_identifier
-from qidf.lexicon.words import LONGEST_WORD, parts_of, stems, words_in
+from qidf.lexicon.words import LONGEST_WORD, parts_of, stem_of, words_in
 from qidf.weighting import IdfForm, idf
 
 #: Code seldom holds these, so their df makes them look telling.
@@ -58,11 +58,12 @@ def _guesses(words: list[str]) -> dict[str, tuple[str, float, str | None]]:
     pieces = [piece for word in words for piece in split_identifier(word)]
     telling = [piece for piece in pieces if piece not in FUNCTION_WORDS]
     guesses: dict[str, tuple[str, float, str | None]] = {
-        stems[first + second]: (f"{first} {second}", JOINED, None)
+        stem_of(first + second): (f"{first} {second}", JOINED, None)
         for first, second in (*pairwise(pieces), *pairwise(telling))
     }
     for piece in filter(str.isalpha, telling):
-        guesses |= {piece[:size]: (piece, SHORTENED, stems[piece]) for size in SHORTENINGS if size < len(piece) - 1}
+        guess = piece, SHORTENED, stem_of(piece)
+        guesses |= {piece[:size]: guess for size in SHORTENINGS if size < len(piece) - 1}
     return guesses
 
 

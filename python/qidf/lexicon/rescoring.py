@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qidf.lexicon.question import Question
-from qidf.lexicon.words import Remembered, parts_of, slices, words_in
+from qidf.lexicon.words import KEY_BYTES, key_of, packed_keys, runs_in, slices
 from qidf.weighting import Floats, saturation
 
 K1, B = 1.6, 0.9
@@ -16,9 +16,9 @@ FIRST_LINE, FIRST_LINE_CHARACTERS = 3.0, 160
 #: The most that a score gains when the query holds every part of the name that the first line declares.
 NAMED = 0.3
 #: The word before the first bracket, or the second of a short line such as `def name` or `class Name < Base`.
-_NAME = re.compile(r"\b(\w+)\(|^\w+ (?:self\.)?(\w+)(?:\W+\w+){0,3}\W*$")
-
-_parts = Remembered(parts_of)
+_NAME = re.compile(r"\b(\w++)\(|^\w+ (?:self\.)?(\w+)(?:\W+\w+){0,3}\W*$")
+#: The first line that has a letter and is no annotation.
+_FIRST_LINE = re.compile(r"^[ \t]*+(?!@|#\[)(?=.*?[^\W\d_])(.*)", re.MULTILINE)
 
 
 def without(text: str, passage: str) -> str:
@@ -37,35 +37,54 @@ def without(text: str, passage: str) -> str:
 
 
 def _first_line(text: str) -> str:
-    """The first line with a word in it, annotations aside."""
-    lines = (line.strip() for line in text[: 8 * FIRST_LINE_CHARACTERS].split("\n", 8))
-    telling = (line for line in lines if not line.startswith(("@", "#[")) and any(map(str.isalpha, line)))
-    return next(telling, "")[:FIRST_LINE_CHARACTERS]
+    match = _FIRST_LINE.search(text, 0, 4 * FIRST_LINE_CHARACTERS)
+    return match[1][:FIRST_LINE_CHARACTERS] if match else ""
+
+
+def _keys(words: list[bytes]) -> bytes:
+    return b"".join(map(packed_keys, words))
+
+
+def _name_keys(line: str) -> bytes:
+    """Those of the declared name's parts, less the whole."""
+    match = _NAME.search(line)
+    keys = _keys(runs_in(match[1] or match[2])) if match else b""
+    return keys[:-KEY_BYTES] or keys
 
 
 class Rescorer:
     def __init__(self, question: Question) -> None:
-        self._columns = columns = {one.stem: at for at, one in enumerate(question.sought)}
-        self._weights = np.array([one.weight for one in question.sought])
+        weights = dict(sorted((key_of(one.stem), one.weight) for one in question.sought))
+        self._keys, self._weights = np.array(list(weights), np.uint32), np.array(list(weights.values()))
+        # A table on the keys' low bits rules out nearly every part at a fraction of a binary search's cost.
+        self._sieve = np.zeros(2**16, np.bool_)
+        self._sieve[self._keys.astype(np.uint16)] = True
         self._exact = question.exact
-        self._matches = Remembered[bytes, list[int]](lambda word: [columns[p] for p in _parts[word] if p in columns])
 
-    def _counts(self, words: list[bytes]) -> list[int]:
-        return list(chain.from_iterable(map(self._matches.__getitem__, words)))
+    def _counts(self, rows: Sequence[bytes]) -> NDArray[np.intp]:
+        """How often each row of packed keys holds each of the query's parts."""
+        keys = np.frombuffer(b"".join(rows), np.uint32)
+        places = np.flatnonzero(self._sieve.take(keys.astype(np.uint16)))
+        columns = self._keys.searchsorted(keys[places])
+        held = self._keys.take(columns, mode="clip") == keys[places]
+        ends = np.cumsum([len(row) // KEY_BYTES for row in rows])
+        cells = ends.searchsorted(places[held], side="right") * len(self._keys) + columns[held]
+        return np.bincount(cells, minlength=len(rows) * len(self._keys)).reshape(len(rows), -1)
 
     def scores(self, texts: Sequence[str], mean_length: float | None = None) -> Floats:
         """`mean_length` is in words. Without it, the texts' own mean serves."""
-        shape = len(texts), len(self._weights)
-        body, head = np.zeros(shape), np.zeros(shape)
-        lengths, named = np.zeros(len(texts)), np.zeros(len(texts))
+        bodies, lengths = [], np.zeros(len(texts))
         for at, text in enumerate(texts):
-            for piece in slices(text):
-                words = words_in(piece)
+            pieces = []
+            for words in map(runs_in, slices(text)):
                 lengths[at] += len(words)
-                body[at] += np.bincount(self._counts(words), minlength=shape[1])
-            line = _first_line(text)
-            head[at] = np.bincount(self._counts(words_in(line)), minlength=shape[1])
-            named[at] = self._share_of_name(line)
+                pieces.append(_keys(words))
+            bodies.append(b"".join(pieces))
+        lines = list(map(_first_line, texts))
+        names = list(map(_name_keys, lines))
+        counts = self._counts([*bodies, *(_keys(runs_in(line)) for line in lines), *names])
+        body, head, name = counts.reshape(3, len(texts), -1)
+        named = name.sum(axis=1) / [len(keys) // KEY_BYTES or 1 for keys in names]
         mean = mean_length or max(float(lengths.mean()), 1.0)
         # The first line's count is scaled up by what `saturation` scales down: it is as telling in a long text.
         norms = (1 - B + B * lengths / mean)[:, None]
@@ -74,12 +93,6 @@ class Rescorer:
         if self._exact:
             scores += self._exactness(texts, self._exact) * (1 + NAMED) * self._weights.sum()
         return scores
-
-    def _share_of_name(self, line: str) -> float:
-        match = _NAME.search(line)
-        parts = _parts[(match[1] or match[2]).encode(errors="ignore")] if match else ()
-        inner = parts[:-1] or parts
-        return sum(part in self._columns for part in inner) / len(inner) if inner else 0.0
 
     @staticmethod
     def _exactness(texts: Sequence[str], identifier: str) -> Floats:

@@ -3,20 +3,18 @@
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
-from itertools import chain, count, islice
+from itertools import count, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qidf.lexicon.tokenizer import Tokenizer
 from qidf.lexicon.words import (
+    KEY_BYTES,
     LONGEST_WORD,
     SLICE_CHARACTERS,
     WORDS_ONLY,
-    Remembered,
-    encoded,
-    key_of,
-    parts_of,
+    packed_keys,
     slices,
 )
 
@@ -48,7 +46,6 @@ class Tally:
         self.keys, self.ends = array("I"), array("I", [0])
         self._parts: tuple[Numbers, Numbers] = (np.zeros(0, np.uint32), np.zeros(0, np.uint32))
         self._unmerged: list[Numbers] = []
-        self._keys_of = Remembered[bytes, tuple[int, ...]](lambda word: tuple(map(key_of, parts_of(word))))
 
     def resume(
         self, terms: Iterable[bytes], df: Numbers, pairs: tuple[Numbers, Numbers], parts: tuple[Numbers, Numbers]
@@ -84,7 +81,7 @@ class Tally:
     def _number(self, texts: Sequence[str]) -> tuple[NDArray[np.int64], list[int]]:
         """The distinct terms of each text, end to end, and how many each has."""
         raw = list(map(self.tokenizer.encode, texts))
-        self.words += _word_count(b" ".join(raw))
+        self.words += _word_count(" ".join(texts).encode(errors="replace"))
         numbers: list[int] = []
         sizes = []
         for spaced in self.tokenizer.spaced(raw):
@@ -94,12 +91,14 @@ class Tally:
             numbers += map(self.terms.__getitem__, tokens)
             sizes.append(len(tokens))
         new = list(islice(reversed(self.terms), len(self.terms) - len(self.term_df)))
-        keys_of, keys, ends = self._keys_of.__getitem__, self.keys, self.ends
+        keys, ends = self.keys, self.ends
         for term in reversed(new):
-            words = (term if term.isascii() else encoded(term.decode(errors="ignore"))).translate(WORDS_ONLY).split()
-            own = keys_of(words[0]) if len(words) == 1 else list(chain.from_iterable(map(keys_of, words)))
-            if len(own) <= MOST_PARTS:
-                keys.extend(own)
+            if term.isalnum():
+                own = packed_keys(term)
+            else:
+                own = b"".join(map(packed_keys, term.translate(WORDS_ONLY).split()))
+            if len(own) <= MOST_PARTS * KEY_BYTES:
+                keys.frombytes(own)
             ends.append(len(keys))
         self.term_df.frombytes(bytes(4 * len(new)))
         return np.array(numbers, np.int64), sizes

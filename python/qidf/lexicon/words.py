@@ -2,6 +2,7 @@
 
 import re
 import string
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -10,19 +11,19 @@ from zlib import crc32
 
 import Stemmer
 
-from qidf.lexicon.parts import UNSPACED, split_identifier
+from qidf.lexicon.parts import UNSPACED, pieces_of
 
 WORD_BYTES = frozenset((string.ascii_letters + string.digits + "_").encode()) | frozenset(range(128, 256))
 WORDS_ONLY = bytes(byte if byte in WORD_BYTES else 32 for byte in range(256))
 #: Anything longer is data, not a name.
 LONGEST_WORD = 160
 SLICE_CHARACTERS = 2**20
+KEY_BYTES = 4
 REMEMBERED_WORDS = 200_000
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _BLANK = re.compile(r"\s")
-_threads = threading.local()
-Key = TypeVar("Key")
+Key = TypeVar("Key", str, bytes)
 Value = TypeVar("Value")
 
 
@@ -35,7 +36,9 @@ class Remembered(dict[Key, Value], Generic[Key, Value]):
     def __missing__(self, key: Key) -> Value:
         if len(self) >= REMEMBERED_WORDS:
             self.clear()
-        value = self[key] = self._function(key)
+        value = self._function(key)
+        if len(key) <= LONGEST_WORD:
+            self[key] = value
         return value
 
 
@@ -57,6 +60,11 @@ def words_in(text: str) -> list[bytes]:
     return encoded(text).translate(WORDS_ONLY).split()
 
 
+def runs_in(text: str) -> list[bytes]:
+    """As `words_in`, but quicker: symbols beyond ASCII are left in, for `packed_keys` to deal with once."""
+    return text.encode(errors="replace").translate(WORDS_ONLY).split()
+
+
 def slices(text: str) -> Iterator[str]:
     """A long text in pieces, cut at white space: its words take ten times its memory."""
     start = 0
@@ -67,26 +75,51 @@ def slices(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _stem(part: str) -> str:
-    # A stemmer holds state, so threads cannot share one.
-    if not hasattr(_threads, "stem"):
-        _threads.stem = Stemmer.Stemmer("english", 0).stemWord
-    return str(_threads.stem(part))
+class _Stemmers(threading.local):
+    """A stemmer holds state, so threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.stem: Callable[[str], str] = Stemmer.Stemmer("english", 0).stemWord
 
 
-stems = Remembered(_stem)
+_stemmers = _Stemmers()
 
 
-def parts_of(word: bytes) -> tuple[str, ...]:
-    """The stemmed parts of a word. Those of a compound are followed by the whole, as one more part."""
-    if len(word) > LONGEST_WORD:
-        return ()
-    pieces = split_identifier(word.decode(errors="ignore"))
-    if len(pieces) > 1:
-        return (*map(stems.__getitem__, pieces), _stem("".join(pieces)))
-    return (stems[pieces[0]],) if pieces else ()
+def stem_of(piece: str) -> str:
+    return _stemmers.stem(piece.lower())
 
 
 def key_of(part: str) -> int:
-    """The file keeps parts as 32-bit hashes. A collision only adds candidates, which rescoring then ranks low."""
+    """The file keeps parts as 32-bit hashes, so about one rare part in a thousand shares its key on a large index."""
     return crc32(part.encode())
+
+
+def _pieces(word: bytes) -> list[str]:
+    return pieces_of(word.decode(errors="ignore")) if len(word) <= LONGEST_WORD else []
+
+
+def parts_of(word: bytes) -> list[str]:
+    """The stemmed parts of a word. Those of a compound are followed by the whole, as one more part."""
+    pieces = _pieces(word)
+    return list(map(stem_of, [*pieces, "".join(pieces)] if len(pieces) > 1 else pieces))
+
+
+def _packed(piece: str) -> bytes:
+    return crc32(_stemmers.stem(piece.lower()).encode()).to_bytes(KEY_BYTES, sys.byteorder)
+
+
+_packed_piece = Remembered(_packed).__getitem__
+
+
+def _packed_word(word: bytes) -> bytes:
+    pieces = _pieces(word)
+    keys = b"".join(map(_packed_piece, pieces))
+    return keys + _packed("".join(pieces)) if len(pieces) > 1 else keys
+
+
+def _packed_run(run: bytes) -> bytes:
+    return _packed_word(run) if run.isascii() else b"".join(map(_packed_word, words_in(run.decode(errors="ignore"))))
+
+
+#: The keys of `parts_of` each word in a run, as bytes. A join makes an array of them with no loop in Python.
+packed_keys = Remembered(_packed_run).__getitem__

@@ -60,8 +60,6 @@ def best_of(clauses: Sequence[Json]) -> Json:
 
 def by_index(clauses: Sequence[Json], indices: Sequence[list[str]]) -> Json:
     """Each clause for its own indices alone. The first also serves any index that is not listed."""
-    if len(clauses) == 1:
-        return clauses[0]
     others = [{"terms": {"_index": names}} for names in indices[1:]]
     rest = ({"bool": {"must": clause, "filter": place}} for clause, place in zip(clauses[1:], others, strict=True))
     return any_of([{"bool": {"must": clauses[0], "must_not": others}}, *rest])

@@ -20,9 +20,9 @@ from qidf.weighting import IdfForm
 
 #: Parts are much commoner than whole identifiers, and want a milder q than those do.
 LEXICON_Q = 0.9
-EXPANSIONS = 64
+EXPANSIONS = 32
 #: Sources to rescore: as many as hold about this many words, within these bounds.
-RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 40_000, 20, 40
+RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 30_000, 20, 30
 #: Lifts the terms that hold a lone identifier above all of its look-alikes.
 EXACT = 100.0
 

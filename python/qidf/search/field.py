@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,6 +95,8 @@ class SearchedField:
             boost = np.divide(weights, now[:-1], out=np.ones(len(texts)), where=now[:-1] > 0)
             boosts.append(boost.tolist())
             ceilings = np.maximum(ceilings, boost * now[-1])
+        if len(formulas) == 1:
+            return list(map(partial(query, self.name), texts, boosts[0])), ceilings.tolist()
         indices = list(formulas.values())
         each = zip(texts, *boosts, strict=True)
         return [by_index([query(self.name, text, b) for b in own], indices) for text, *own in each], ceilings.tolist()

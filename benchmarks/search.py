@@ -1,0 +1,128 @@
+"""The read-only route beside a plain `match`: python -m benchmarks.search DATASETS [--url URL]"""
+
+import argparse
+import time
+from collections import Counter, defaultdict
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.corpora import COMMENT_SETS, Corpus, drop, load
+from qidf import throwaway
+from qidf.cluster.client import Cluster, batches
+from qidf.cluster.connection import Connection
+from qidf.cluster.request import Request, path
+from qidf.cluster.searching import hits_of, search
+from qidf.metrics.ranking import ndcg
+from qidf.search.searcher import Searcher
+
+Q = 0.5
+#: The sides take turns in rounds of this many queries, so that a noisy moment falls on all of them.
+ROUND = 50
+
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("datasets", type=Path, help="a folder of BEIR folders")
+    parser.add_argument("--url", help="a cluster to use, in place of a throwaway one")
+    return parser
+
+
+@contextmanager
+def connected(url):
+    with nullcontext(url) if url else throwaway.opensearch(heap="3g") as started:
+        yield Cluster(Connection(url=started, timeout=600))
+
+
+@contextmanager
+def loaded(cluster, name, documents, **options):
+    try:
+        yield load(cluster, f"b-bench-{name}", documents, **options)
+    finally:
+        drop(cluster, f"b-bench-{name}")
+
+
+def plain_match(cluster, index):
+    return lambda text: [hit["_id"] for hit in hits_of(search(cluster, index, {"query": {"match": {"text": text}}}))]
+
+
+def through(searcher):
+    return lambda text: [hit.id for hit in searcher.search(text).hits]
+
+
+def judged(corpus, prefix=""):
+    """The test split, as (text, grades) pairs."""
+    texts, grades = corpus.judged("test")
+    return [(text, {prefix + key: grade for key, grade in grades[query].items()}) for query, text in texts.items()]
+
+
+def cluster_milliseconds(cluster, index):
+    totals = cluster.read(Request("GET", path(index, "_stats", "search")))["_all"]["total"]["search"]
+    return totals["query_time_in_millis"] + totals["fetch_time_in_millis"]
+
+
+def race(cluster, index, sides, queries):
+    """For each side: each query's NDCG@10, and the mean milliseconds in the cluster and from Python."""
+    quality, inside, outside = defaultdict(list), Counter(), Counter()
+    for number, batch in enumerate(batches(queries, ROUND)):
+        for name in list(sides)[:: -1 if number % 2 else 1]:
+            before, start = cluster_milliseconds(cluster, index), time.perf_counter()
+            rankings = [sides[name](text) for text, _ in batch]
+            outside[name] += 1000 * (time.perf_counter() - start) / len(queries)
+            inside[name] += (cluster_milliseconds(cluster, index) - before) / len(queries)
+            quality[name] += [ndcg(ranking, grades) for ranking, (_, grades) in zip(rankings, batch, strict=True)]
+    return quality, inside, outside
+
+
+def shards(cluster, corpus):
+    print(f"\n{corpus.name} at q {Q}, NDCG@10\n{'shards':>6}{'match':>8}{'qidf':>8}")
+    documents, queries = corpus.documents(), judged(corpus)
+    for count in (1, 5, 20):
+        with loaded(cluster, "shards", documents.items(), shards=count) as index:
+            searcher = Searcher(cluster, index, q=Q)
+            searcher.search_many([text for text, _ in queries], size=0)
+            quality, *_ = race(
+                cluster, index, {"match": plain_match(cluster, index), "qidf": through(searcher)}, queries
+            )
+            print(f"{count:>6}{fmean(quality['match']):>8.3f}{fmean(quality['qidf']):>8.3f}", flush=True)
+
+
+def speed(cluster, corpora, each):
+    documents = ((f"{corpus.name}/{key}", text) for corpus in corpora for key, text in corpus.documents().items())
+    queries = [query for corpus in corpora for query in judged(corpus, f"{corpus.name}/")[:each]]
+    with loaded(cluster, "six-sets", documents) as index:
+        warm, whole = Searcher(cluster, index, q=Q), Searcher(cluster, index, q=Q, prune=False)
+        sides = {
+            "match": plain_match(cluster, index),
+            "warm": through(warm),
+            "warm, no pruning": through(whole),
+            "cold": through(Searcher(cluster, index, q=Q, cache_bytes=0)),
+        }
+        for searcher in (warm, whole):
+            searcher.search_many([text for text, _ in queries], source=False)
+        race(cluster, index, sides, queries[::6])
+        quality, inside, outside = race(cluster, index, sides, queries)
+    print(f"\nSix sets in one index, {len(queries):,} queries at q {Q}")
+    print(f"{'':<18}{'NDCG@10':>8}{'cluster ms':>12}{'ratio':>7}{'Python ms':>11}{'ratio':>7}")
+    for name in sides:
+        print(
+            f"{name:<18}{fmean(quality[name]):>8.4f}{inside[name]:>12.2f}{inside[name] / inside['match']:>7.2f}"
+            f"{outside[name]:>11.2f}{outside[name] / outside['match']:>7.2f}"
+        )
+    print(f"Pruning keeps {fmean(quality['warm']) / fmean(quality['warm, no pruning']):.1%} of the NDCG@10.")
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("--only", choices=("shards", "speed"))
+    parser.add_argument("--queries", type=int, default=1000, help="how many of each set's test queries to time")
+    options = parser.parse_args()
+    with connected(options.url) as cluster:
+        if options.only != "speed":
+            shards(cluster, Corpus(options.datasets / "go"))
+        if options.only != "shards":
+            speed(cluster, [Corpus(options.datasets / name) for name in COMMENT_SETS], options.queries)
+
+
+if __name__ == "__main__":
+    main()
