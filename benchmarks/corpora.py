@@ -6,7 +6,7 @@ from pathlib import Path
 
 import orjson
 
-from qidf.cluster.client import batches, concurrently
+from qidf.cluster.indexing import add_documents, create_index
 from qidf.cluster.request import Request, path
 
 COMMENT_SETS = ("go", "go-reverse", "java", "python", "ruby", "php")
@@ -46,22 +46,14 @@ def drop(cluster, index):
 
 
 def write(cluster, index, documents):
-    def send(batch):
-        lines = [line for key, text in batch for line in ({"index": {"_id": key}}, {"text": text})]
-        assert not cluster.send(Request("POST", path(index, "_bulk"), {"filter_path": "errors"}, lines))["errors"]
-
-    list(concurrently(send, batches(documents, 1000)))
-    cluster.send(Request("POST", path(index, "_refresh")))
+    add_documents(cluster, index, ((key, {"text": text}) for key, text in documents))
 
 
 def load(cluster, index, documents, shards=1, settings=None, analyzer="standard"):
     """Make `index` anew from (id, text) pairs, with the text in the field `text`."""
     drop(cluster, index)
-    body = {
-        "settings": {"number_of_shards": shards, "number_of_replicas": 0, **(settings or {})},
-        "mappings": {"properties": {"text": {"type": "text", "analyzer": analyzer}}},
-    }
-    cluster.send(Request("PUT", path(index), body=body))
+    properties = {"text": {"type": "text", "analyzer": analyzer}}
+    create_index(cluster, index, properties, {"number_of_shards": shards, **(settings or {})})
     write(cluster, index, documents)
     cluster.send(Request("POST", path(index, "_flush")))
     return index

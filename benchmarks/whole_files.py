@@ -3,8 +3,9 @@
     python -m benchmarks.whole_files DATASETS OUTPUT [--debs DIR]
 
 `SET-files` has a document for each source file. `SET-commented` has the set's own functions, with their comments.
-Both keep the set's queries and splits, and cut out the doc comments that serve as queries. In `go-reverse-files`
-a document is all the comments of a file. Needs Debian 12's `apt-get` and `dpkg-deb`.
+Both keep the set's queries and splits, and cut out the doc comments that serve as queries. `SET-bare-files` cuts
+out every comment. In `go-reverse-files` a document is all the comments of a file.
+Needs Debian 12's `apt-get` and `dpkg-deb`.
 """
 
 import argparse
@@ -110,6 +111,8 @@ def remake(language, datasets, output, debs):
 
     files = Remade(original, output / f"{language}-files")
     functions = Remade(original, output / f"{language}-commented")
+    bare = Remade(original, output / f"{language}-bare-files")
+    bare.holders = files.holders
     # go-reverse swaps the queries and the documents of go, under the same ids.
     reversed_set = f"{language}-reverse"
     comments = None
@@ -134,6 +137,7 @@ def remake(language, datasets, output, debs):
                     files.holders[key].add(file_id)
         cuts = sorted(cuts)
         files.add(file_id, parsed.text((0, len(parsed.source)), cuts), path)
+        bare.add(file_id, parsed.code((0, len(parsed.source))), path)
         for key, definition in found:
             if key not in functions.holders:
                 functions.holders[key].add(key)
@@ -143,7 +147,7 @@ def remake(language, datasets, output, debs):
         if comments and parsed.comments:
             lines = (line for span in parsed.comments for line in unmarked_lines(parsed.text(span)))
             comments.add(file_id, "\n".join(lines), path)
-    for remade in filter(None, (files, functions, comments)):
+    for remade in filter(None, (files, bare, functions, comments)):
         remade.finish()
 
 

@@ -1,14 +1,6 @@
 """Better code search on an existing Elasticsearch or OpenSearch index, with no reindex."""
 
-import importlib
-from typing import TYPE_CHECKING
+import lazy_loader
 
-if TYPE_CHECKING:
-    from qidf.api import *  # noqa: F403
-else:
-
-    def __getattr__(name: str) -> object:
-        # The API loads on first use, so that the command line starts quickly.
-        if name in ("api", "progress", "weighting"):
-            return importlib.import_module(f"qidf.{name}")
-        return getattr(importlib.import_module("qidf.api"), name)
+# The API is listed in __init__.pyi. Each name loads on first use, so that the command line starts quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -96,7 +96,7 @@ def test_an_install_lifts_documents_that_hold_the_rare_term(lab, url, code):
         return sum(next(iter(lab.scores(index, code[1][key], 1))) == key for key in list(code[1])[:80])
 
     before = found_first()
-    install_similarity(url, index)
+    install_similarity(url, index, q=0.3)
     assert before < 70
     assert found_first() == 80
 

@@ -132,7 +132,7 @@ def test_the_command_prints_a_summary_or_one_json_object(qidf, index, code):
     assert found["h_tok"] == pytest.approx(h_tok(code[0]))
     assert found["q"] == pytest.approx(1 - 7.28 * found["h_tok"], abs=0.005)
     assert sum(row["share_of_terms"] for row in found["df_distribution"]) == pytest.approx(1)
-    shown = qidf("recommend-q", index, "--exact").stdout
+    shown = qidf("recommend-q", index).stdout
     assert f"{found['h_tok']:.4f}" in shown
     assert found["examples"][0]["term"] in shown
 

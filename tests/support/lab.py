@@ -44,7 +44,7 @@ class Lab:
 
     def state(self, name):
         """The settings, mappings and aliases of an open index."""
-        assert self("GET", f"/_cat/indices/{name}", format="json")[0]["status"] == "open"
+        assert self("GET", f"/{name}/_count")["_shards"]["successful"] > 0
         return self("GET", f"/{name}", flat_settings=True)
 
     def __enter__(self):

@@ -53,6 +53,20 @@ def search(cluster: Cluster, index: str, body: Json, **params: str) -> Json:
     return cluster.read(Request("POST", path(index, "_search"), params, body))
 
 
+def ndjson_batches(pairs: Iterable[tuple[Json, Json]], most: int) -> Iterator[list[Json]]:
+    """The lines of requests that hold at most `most` pairs each, and not much over `REQUEST_BYTES`."""
+    lines: list[Json] = []
+    size = 0
+    for header, body in pairs:
+        lines += [header, body]
+        size += len(orjson.dumps(body))
+        if len(lines) == 2 * most or size > REQUEST_BYTES:
+            yield lines
+            lines, size = [], 0
+    if lines:
+        yield lines
+
+
 def search_many(
     cluster: Cluster, index: str, searches: Iterable[tuple[Json, Json]], per_request: int = 50, keep: str = ""
 ) -> Iterator[Json]:
@@ -61,22 +75,10 @@ def search_many(
     if keep:
         params["filter_path"] = f"{keep},responses.error,responses.status,responses._shards,responses.timed_out"
 
-    def requests() -> Iterator[list[Json]]:
-        lines: list[Json] = []
-        size = 0
-        for header, body in searches:
-            lines += [header, body]
-            size += len(orjson.dumps(body))
-            if len(lines) == 2 * per_request or size > REQUEST_BYTES:
-                yield lines
-                lines, size = [], 0
-        if lines:
-            yield lines
-
     def send(lines: list[Json]) -> Json:
         return cluster.read(Request("POST", path(index, "_msearch"), params, lines))
 
-    for reply in concurrently(send, requests()):
+    for reply in concurrently(send, ndjson_batches(searches, per_request)):
         yield from reply["responses"]
 
 

@@ -96,10 +96,12 @@ def _probe_terms(sample: Sample) -> dict[int, list[str]]:
     return found
 
 
-def _bm25_formulas(target: Target, terms: dict[int, list[str]]) -> list[Formula]:
+def _bm25_formulas(target: Target, terms: dict[int, list[str]], records: list[Record | None]) -> list[Formula]:
     """Each index's BM25. Whether the engine multiplies by (k1 + 1) is read from a real search, not assumed."""
-    probes = {at: probe(target.cluster, target.indices[at].name, target.field, held) for at, held in terms.items()}
-    seen = {at: replace(found.formula, q=1.0, form="lucene", scale=1.0) for at, found in probes.items() if found}
+    seen = {}
+    for at, (index, record) in enumerate(zip(target.indices, records, strict=True)):
+        if known := record or probe(target.cluster, index.name, target.field, terms.get(at, ())):
+            seen[at] = replace(known.formula, q=1.0, form="lucene", scale=1.0)
     multiplies = any(formula.gain != 1 for formula in seen.values())
 
     def from_settings(index: Index) -> Formula:
@@ -141,7 +143,7 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
         return plan
     q = plan.q = _chosen_q(advice, installed) if q is None else q
     terms = _probe_terms(sample)
-    bm25 = _bm25_formulas(target, terms)
+    bm25 = _bm25_formulas(target, terms, records)
     same = [record.formula.scale for record in installed if (record.formula.q, record.formula.form) == (q, form)]
     if same:
         plan.scale = same[0]

@@ -1,18 +1,19 @@
 """The lock on the indices being changed, which doubles as the journal of the change.
 
-It is a hidden alias that matches no document. An alias can be put on an open index, so it is in place before
+It is a hidden alias. An alias can be put on an open index, so it is in place before
 anything is closed, and it outlives the process: whoever comes next reads the steps from it and settles them.
 """
 
 import os
 import socket
 import time
+from base64 import b64decode, b64encode
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import orjson
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from qidf import progress
 from qidf.cluster import administration as admin
@@ -78,16 +79,16 @@ def journals_on(cluster: Cluster, indices: list[str]) -> list[Journal]:
         holders = () if payload else describe(cluster, name, "all", missing_ok=True)
         text = payload or max((_payload(index.aliases.get(name, {})) for index in holders), default="")
         try:
-            if orjson.loads(text)["version"] > FORMAT_VERSION:
+            if orjson.loads(b64decode(text))["version"] > FORMAT_VERSION:
                 raise QidfError(f"A newer qidf left the lock `{name}`. Upgrade qidf, and run this again.")
-            journals.append(Journal.model_validate_json(text))
-        except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError):
+            journals.append(Journal.model_validate_json(b64decode(text)))
+        except (ValueError, KeyError, TypeError):
             raise QidfError(f"The lock `{name}` holds no journal. If no qidf is at work, delete that alias.") from None
     return journals
 
 
 def _payload(alias: Json) -> str:
-    return str(alias.get("filter", {}).get("match_none", {}).get("_name", ""))
+    return str(alias.get("index_routing", ""))
 
 
 def busy(journal: Journal) -> QidfError:
@@ -129,8 +130,10 @@ class Lock:
         self.journal.renewed_at, self._renewed = datetime.now(UTC), time.monotonic()
         actions = [admin.remove_alias(indices[0], replacing)] if replacing else []
         for index in indices:
-            named = {"_name": self.journal.model_dump_json()} if index == self.journal.indices[0] else {}
-            alias = {"index": index, "alias": self.journal.lock, "is_hidden": True, "filter": {"match_none": named}}
+            alias = {"index": index, "alias": self.journal.lock, "is_hidden": True}
+            if index == self.journal.indices[0]:
+                # The routing is the one free text of an alias: OpenSearch fails on a filter while the index is closed.
+                alias["index_routing"] = b64encode(self.journal.model_dump_json().encode()).decode()
             actions.append({"add": alias})
         if replacing and replacing != self.journal.lock:
             actions += [admin.remove_alias(index, replacing) for index in indices[1:]]

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from qidf.cluster.client import batches
-from qidf.cluster.searching import hits_of, search_many
+from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.judgments.files import Query
@@ -37,6 +37,8 @@ class Judged:
     ids: list[str]
     queries: list[Query]
     grades: list[Grades]
+    #: The relevant documents that the index holds.
+    relevant: list[Address]
     coverage: Coverage
 
     @classmethod
@@ -50,7 +52,7 @@ class Judged:
         size = min(10_000, 500 * len(target.indices))
         bodies = ({"query": {"ids": {"values": some}}, "size": size, "_source": False} for some in batches(relevant, 500))
         replies = search_many(target.cluster, target.name, (({}, body) for body in bodies), per_request=4)
-        found = {hit["_id"] for reply in replies for hit in hits_of(reply)}
+        found = [Address.of(hit) for reply in replies for hit in hits_of(reply)]
         if not found:
             raise QidfError(
                 f"None of the {len(relevant):,} relevant documents is in `{target.name}`. The judgments have the id "
@@ -61,9 +63,9 @@ class Judged:
             queries_without_judgments=len(queries) - len(ids),
             judgments_without_query=len(qrels) - len(ids),
             relevant_documents=len(relevant),
-            relevant_documents_not_in_index=len(relevant) - len(found),
+            relevant_documents_not_in_index=len(relevant) - len({address.id for address in found}),
         )
-        return cls(ids, [queries[key] for key in ids], [qrels[key] for key in ids], coverage)
+        return cls(ids, [queries[key] for key in ids], [qrels[key] for key in ids], found, coverage)
 
     def ndcg(self, rankings: Sequence[Ranking]) -> Floats:
         return np.array([ndcg(ranking.ids, grades) for ranking, grades in zip(rankings, self.grades, strict=True)])

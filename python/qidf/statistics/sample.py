@@ -36,6 +36,15 @@ def random_page(target: Target, size: int, after: Json | None = None, source: li
     return hits_of(search(target.cluster, target.whole, body, preference=SAME_COPIES))
 
 
+def random_addresses(target: Target, count: int) -> Iterator[Address]:
+    page: list[Json] = []
+    for start in range(0, count, PAGE):
+        page = random_page(target, min(PAGE, count - start), page[-1] if page else None)
+        yield from map(Address.of, page)
+        if len(page) < PAGE:
+            return
+
+
 def _recount(target: Target, terms: list[str]) -> list[int]:
     field = target.field
     filters = {"filters": {"filters": [{"term": {field: term}} for term in terms]}}

@@ -1,0 +1,1 @@
+"""The whole product at work on real code, in a throwaway OpenSearch."""

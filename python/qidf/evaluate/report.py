@@ -1,0 +1,48 @@
+"""An evaluation as one HTML page that needs no network and runs no script."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from qidf.evaluate.alternatives import advice_of, options_of
+from qidf.evaluate.result import Evaluation
+
+
+@dataclass(frozen=True)
+class Axis:
+    """From values to a chart's coordinates."""
+
+    ticks: Sequence[float]
+    start: float
+    end: float
+
+    @classmethod
+    def around(cls, values: Sequence[float], start: float, end: float) -> "Axis":
+        low, high = min(values), max(values)
+        step = next(step for step in (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if (high - low) / step <= 6)
+        first = np.floor(low / step + 1e-9)
+        return cls((step * np.arange(first, max(np.ceil(high / step - 1e-9), first + 1) + 1)).tolist(), start, end)
+
+    def __call__(self, value: float) -> float:
+        return round(float(np.interp(value, (self.ticks[0], self.ticks[-1]), (self.start, self.end))), 1)
+
+
+def write_report(result: Evaluation, file: str | PathLike[str]) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("qidf.evaluate", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = pages.get_template("report.html.jinja").render(
+        result=result,
+        curve=sorted((run for run in result.runs if run.q is not None), key=lambda run: run.q or 0),
+        options=options_of(result),
+        advice=advice_of(result),
+        axis=Axis.around,
+        made=f"qidf {version('qidf')}, {datetime.now(UTC):%Y-%m-%d}",
+    )
+    Path(file).write_text(page, encoding="utf-8")
