@@ -95,10 +95,8 @@ def at_scale(cluster, url, index, file):
             peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
             time.sleep(0.02)
     assert process.returncode == 0
-    build, size = time.perf_counter() - start, file.stat().st_size
-    print(
-        f"{index}: built in {build:.0f} s and {peak / 2**20:,.0f} MiB, {size / size_of(cluster, index):.1%} of the index"
-    )
+    build, share = time.perf_counter() - start, file.stat().st_size / size_of(cluster, index)
+    print(f"{index}: built in {build:.0f} s and {peak / 2**20:,.0f} MiB, {share:.1%} of the index")
     with reindexed(cluster, index, DELIMITED) as (_, seconds):
         print(f"{index}: word delimiter reindex {seconds:.0f} s (ratio {build / seconds:.2f})")
 

@@ -115,7 +115,7 @@ def speed(cluster, corpora, each):
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--only", choices=("shards", "speed"))
-    parser.add_argument("--queries", type=int, default=1000, help="how many of each set's test queries to time")
+    parser.add_argument("--queries", type=int, default=500, help="how many of each set's test queries to time")
     options = parser.parse_args()
     with connected(options.url) as cluster:
         if options.only != "speed":

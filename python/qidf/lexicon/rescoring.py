@@ -10,7 +10,7 @@ from qidf.lexicon.question import Question
 from qidf.lexicon.words import KEY_BYTES, key_of, packed_keys, runs_in, slices
 from qidf.weighting import Floats, saturation
 
-K1, B = 1.6, 0.9
+K1, B = 1.5, 0.8
 #: The first line says what a function, a chunk or an article is. A part there adds this much to its saturated count.
 FIRST_LINE, FIRST_LINE_CHARACTERS = 3.0, 160
 #: The most that a score gains when the query holds every part of the name that the first line declares.

@@ -36,16 +36,17 @@ class Tokenizer:
     between_letters: str = "'.:"
     between_digits: str = "',.;"
     folds_case: bool = True
+    splits_ideographs: bool = True
 
     @classmethod
     def of(cls, target: Target) -> "Tokenizer":
         """Learned from what the analyzer makes of each symbol in each position."""
         places = ("xq{}7", "xq{}qx", "7{}7")
         texts = [" ".join(place.format(symbol) for symbol in string.punctuation) for place in places]
-        *seen, cased = map("".join, query_terms(target.cluster, target.name, target.field, [*texts, "XqXq"]))
+        *seen, others = map(" ".join, query_terms(target.cluster, target.name, target.field, [*texts, "XqXq 数据库"]))
         anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in terms} for terms in seen)
         kept = ("".join(sorted(symbols)) for symbols in (anywhere, letters - anywhere, digits - anywhere))
-        return cls(next(kept), next(kept), next(kept), folds_case="XqXq" not in cased)
+        return cls(next(kept), next(kept), next(kept), "XqXq" not in others, "数据库" not in others)
 
     @cached_property
     def _tables(self) -> tuple[bytes, bytes, NDArray[np.bool_], NDArray[np.bool_]]:
@@ -55,7 +56,9 @@ class Tokenizer:
         return blanking, _table(letters + digits).tobytes(), _table(letters), _table(digits)
 
     def encode(self, text: str) -> bytes:
-        return text.encode(errors="replace") if len(self.anywhere) >= NEARLY_ALL_SYMBOLS else encoded(text)
+        if len(self.anywhere) >= NEARLY_ALL_SYMBOLS:
+            return text.encode(errors="replace")
+        return encoded(text, self.splits_ideographs)
 
     def spaced(self, texts: Sequence[bytes]) -> list[bytes]:
         """Each encoded text with spaces in place of all that is in no token. Many at once, for numpy's sake."""

@@ -31,7 +31,7 @@ class Remembered(dict[Key, Value], Generic[Key, Value]):
     """A function's results. A hit costs half of what it does in `lru_cache`, and nearly every word is one."""
 
     def __init__(self, function: Callable[[Key], Value]) -> None:
-        self._function = function
+        self._function: Callable[[Key], Value] = function
 
     def __missing__(self, key: Key) -> Value:
         if len(self) >= REMEMBERED_WORDS:
@@ -43,16 +43,19 @@ class Remembered(dict[Key, Value], Generic[Key, Value]):
 
 
 @cache
-def _spacer() -> Callable[[re.Match[str]], str]:
+def _spacer(apart: bool) -> Callable[[re.Match[str]], str]:
     import regex
 
     symbols, unspaced = regex.compile(r"\W"), regex.compile(UNSPACED)
-    return lambda run: unspaced.sub(r" \g<0> ", symbols.sub(" ", run[0]))
+    return lambda run: unspaced.sub(r" \g<0> " if apart else r"\g<0>", symbols.sub(" ", run[0]))
 
 
-def encoded(text: str) -> bytes:
-    """UTF-8 in which every byte beyond ASCII belongs to a word, so that byte tables can split it."""
-    return (text if text.isascii() else _NOT_ASCII.sub(_spacer(), text)).encode()
+def encoded(text: str, apart: bool = True) -> bytes:
+    """UTF-8 in which every byte beyond ASCII belongs to a word, so that byte tables can split it.
+
+    `apart` makes a word of each Chinese or Japanese character.
+    """
+    return (text if text.isascii() else _NOT_ASCII.sub(_spacer(apart), text)).encode()
 
 
 def words_in(text: str) -> list[bytes]:

@@ -20,8 +20,6 @@ class Term(NamedTuple):
     clause: Json
     #: How many of the engine's clauses it takes.
     cost: int = 1
-    #: The most that the engine can score for the clause.
-    ceiling: float = float("inf")
 
 
 def heaviest_first(terms: Sequence[Term]) -> list[Term]:

@@ -44,26 +44,27 @@ class Expander:
     def plan(self, text: str, q: float | None, form: IdfForm, most: int, prune_to: int | None) -> "ExpandedPlan":
         q = LEXICON_Q if q is None else q
         question = read_question(text, self.lexicon, q, form)
-        wanted = self._wanted(text, question)
+        expansions = expand(question, self.lexicon, EXPANSIONS)
+        wanted = self._wanted(text, question, expansions)
         terms = []
         for field in self.fields:
             field.scoring.learn(lambda: [_match_query(field.name, one.spelling, 1) for one in wanted])  # noqa: B023
             weights = np.array([one.weight for one in wanted]) * field.weight
             spellings, df = [one.spelling for one in wanted], [one.df for one in wanted]
-            clauses, _ = field.boosted(spellings, weights, df, self.lexicon.header.documents, _match_query)
+            clauses = field.boosted(spellings, weights, df, self.lexicon.header.documents, _match_query)
             rows = zip(spellings, df, weights.tolist(), clauses, strict=True)
             terms += [Term(field.name, *row, field.clause_cost) for row in rows]
         terms.sort(key=lambda term: (not term.df, -term.weight))
         whole = within(terms, most)
-        heavy = [t for t in whole if not t.df or t.weight >= LIGHT * whole[0].weight or question.exact]
-        return ExpandedPlan(q, terms, whole, whole if prune_to is None else heavy, self, question)
+        heavy = within([t for t in terms if not t.df or t.weight >= LIGHT * terms[0].weight or question.exact], most)
+        return ExpandedPlan(q, terms, whole, whole if prune_to is None else heavy, self, question, expansions)
 
-    def _wanted(self, text: str, question: Question) -> list[Expansion]:
+    def _wanted(self, text: str, question: Question, expansions: list[Expansion]) -> list[Expansion]:
         """The expansions, and the query's own tokens, which a document newer than the lexicon may hold."""
         tokenizer = self.lexicon.header.tokenizer
         fold = str.lower if tokenizer.folds_case else str
         wanted: dict[str, Expansion] = {}
-        for one in expand(question, self.lexicon, EXPANSIONS):
+        for one in expansions:
             twin = wanted.get(fold(one.spelling))
             wanted[fold(one.spelling)] = twin._replace(df=twin.df + one.df) if twin else one
         sought = {one.stem: one for one in question.sought}
@@ -89,6 +90,7 @@ def _is_in(identifier: str, term: Expansion) -> bool:
 class ExpandedPlan(Plan):
     expander: Expander
     question: Question
+    expansions: list[Expansion]
 
     def candidates(self, size: int) -> int:
         return min(max(self.expander.rescored, size + self.expander.rescored // 2), LARGEST_SIZE) if size else 0
@@ -113,6 +115,7 @@ class ExpandedPlan(Plan):
 
     def explanation(self) -> list[TermWeight]:
         reached: dict[str, dict[str, None]] = {}
+        indexed = {one.spelling for one in self.expansions}
         for term in self.searched:
             for stem in _stems(term.text):
                 reached.setdefault(stem, {})[term.text] = None
@@ -123,7 +126,7 @@ class ExpandedPlan(Plan):
                 df=one.found.df if one.found else 0,
                 weight=one.weight,
                 searched=one.stem in reached,
-                identifiers=list(reached.get(one.stem, ())) if one.found else [],
+                identifiers=[spelling for spelling in reached.get(one.stem, ()) if spelling in indexed],
             )
             for one in self.question.sought
             if not one.guessed or one.stem in reached

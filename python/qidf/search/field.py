@@ -66,12 +66,12 @@ class SearchedField:
         documents = self.frequencies.documents
         weights = wanted.weight(np.maximum(widest, 1), documents) * list(stacks.values()) * self.weight
         spread = np.repeat(weights, [len(stack) for stack in stacks])
-        clauses, ceilings = self.boosted(members, spread, [df[term] for term in members], documents, _term_query)
+        clauses = self.boosted(members, spread, [df[term] for term in members], documents, _term_query)
         terms, at = [], 0
         for stack, count, weight in zip(stacks, widest, weights.tolist(), strict=True):
             own = slice(at, at := at + len(stack))
             clause, cost = best_of(clauses[own]), len(stack) * self.clause_cost
-            terms.append(Term(self.name, " | ".join(stack), count, weight, clause, cost, max(ceilings[own])))
+            terms.append(Term(self.name, " | ".join(stack), count, weight, clause, cost))
         return terms
 
     @property
@@ -85,21 +85,16 @@ class SearchedField:
         df: ArrayLike,
         documents: int,
         query: Callable[[str, str, float], Json],
-    ) -> tuple[list[Json], list[float]]:
-        """For each text, the clause that makes it weigh as wanted, and the most that this can score."""
+    ) -> list[Json]:
+        """For each text, the clause that makes it weigh as wanted."""
         formulas = self.scoring.formulas or {Formula(): []}
-        held = np.append(np.maximum(df, 1), 0)
-        boosts, ceilings = [], np.zeros(len(texts))
-        for formula in formulas:
-            now = formula.weight(held, documents)
-            boost = np.divide(weights, now[:-1], out=np.ones(len(texts)), where=now[:-1] > 0)
-            boosts.append(boost.tolist())
-            ceilings = np.maximum(ceilings, boost * now[-1])
+        nows = (formula.weight(np.maximum(df, 1), documents) for formula in formulas)
+        boosts = [np.divide(weights, now, out=np.ones(len(texts)), where=now > 0).tolist() for now in nows]
         if len(formulas) == 1:
-            return list(map(partial(query, self.name), texts, boosts[0])), ceilings.tolist()
+            return list(map(partial(query, self.name), texts, boosts[0]))
         indices = list(formulas.values())
         each = zip(texts, *boosts, strict=True)
-        return [by_index([query(self.name, text, b) for b in own], indices) for text, *own in each], ceilings.tolist()
+        return [by_index([query(self.name, text, b) for b in own], indices) for text, *own in each]
 
 
 def _term_query(field: str, term: str, boost: float) -> Json:

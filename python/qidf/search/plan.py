@@ -25,10 +25,6 @@ class Plan:
         narrow, self.searched = self.searched, self.whole
         return len(narrow) < len(self.whole)
 
-    def is_impossible(self, score: float) -> bool:
-        """Whether the index cannot have given this score, if it scores as the plan assumed."""
-        return score > 1.1 * sum(term.ceiling for term in self.searched)
-
     def candidates(self, size: int) -> int:
         """How many hits to fetch in order to return `size`."""
         return size

@@ -1,7 +1,9 @@
 """How each index behind a name scores a field now. A boost is the wanted weight over that one."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of, search
@@ -12,6 +14,8 @@ from qidf.weighting import Formula
 
 #: How many of a query's clauses a probe searches for.
 PROBE_CLAUSES = 64
+#: An install or a rollback takes longer than this, so the first search after one notices it.
+TRUSTED_SECONDS = 0.25
 
 
 def _similarity(index: Index, field: str) -> str:
@@ -32,6 +36,8 @@ class Scoring:
         #: The indices that score by each formula. Replaced, never changed, so that readers need no lock.
         self.formulas: dict[Formula, list[str]] = {}
         self.installed: Formula | None = None
+        self._witness: Json | None = None
+        self._confirmed = 0.0
 
     def learn(self, clauses: Callable[[], Sequence[Json]]) -> None:
         """`clauses` gives queries for one term each, with no boost."""
@@ -47,11 +53,29 @@ class Scoring:
                 if not hits:
                     return
                 found, index = read_explanation(hits[0], target.field), hits[0]["_index"]
+                self._witness, self._confirmed = self._witness or should[0], time.monotonic()
                 # An index that is not among the unseen came behind the alias just now.
                 alike = [name for name, kind in self._unseen.items() if kind == self._unseen.get(index)] or [index]
                 self.formulas = self.formulas | {found.formula: self.formulas.get(found.formula, []) + alike}
                 self.installed = self.installed or (found.formula if found.scripted else None)
                 self._unseen = {name: kind for name, kind in self._unseen.items() if name not in alike}
+
+    def check(self) -> Json | None:
+        """A search to send along with the user's, if one is due. Stale boosts would apply q twice, or not at all."""
+        if self._witness is None or time.monotonic() - self._confirmed < TRUSTED_SECONDS:
+            return None
+        return {"query": self._witness} | EXPLAINED
+
+    def holds(self, reply: Json) -> bool:
+        """Whether the reply to `check` shows the scoring that was learned."""
+        for hit in hits_of(reply):
+            learned = next((formula for formula, names in self.formulas.items() if hit["_index"] in names), None)
+            # The gain is left out, since a query's own boost shows as part of it.
+            found = read_explanation(hit, self._target.field).formula
+            if not any(replace(found, gain=one.gain) == one for one in ([learned] if learned else self.formulas)):
+                return False
+        self._confirmed = time.monotonic()
+        return True
 
     @property
     def current(self) -> Formula:

@@ -9,7 +9,6 @@ from typing import Literal, TypeVar
 
 from qidf.cluster.client import batches, connect
 from qidf.cluster.request import Json
-from qidf.cluster.searching import hits_of, search, search_many
 from qidf.errors import ClusterError, QidfError
 from qidf.search.choice import automatic_q
 from qidf.search.clauses import MOST_CLAUSES, filtered
@@ -107,21 +106,24 @@ class Searcher:
     def _new_view(self) -> View:
         return View(self._cluster, self._index, self._fields, self._cache_bytes, self._lexicon)
 
-    def _current_view(self, outdated: View | None = None) -> View:
+    def _current_view(self) -> View:
         with self._lock:
-            if self._view is outdated or time.monotonic() - self._view.made >= self._cache_seconds:
+            if self._view.outdated or time.monotonic() - self._view.made >= self._cache_seconds:
                 self._view = self._new_view()
             return self._view
 
     def _with_view(self, work: Callable[[View], Result]) -> tuple[View, Result]:
         view = self._current_view()
         try:
-            return view, work(view)
+            result = work(view)
+            if not view.outdated:
+                return view, result
         except ClusterError as error:
+            # The alias may have moved on from the index whose statistics the view reads.
             if error.kind not in ("index_not_found_exception", "index_closed_exception"):
                 raise
-        # The alias has moved, and the index whose statistics the view reads is gone.
-        view = self._current_view(outdated=view)
+            view.outdated = True
+        view = self._current_view()
         return view, work(view)
 
     def _automatic_q(self) -> float:
@@ -138,10 +140,6 @@ class Searcher:
     def _answer(self, work: list[tuple[str, LeaveOut]], wanted: Wanted) -> list[SearchResult]:
         texts = [text for text, _ in work]
         view, (plans, found) = self._with_view(lambda view: self._find(view, texts, wanted))
-        if any(hits and plan.is_impossible(hits[0]["_score"]) for plan, hits in zip(plans, found, strict=True)):
-            # A similarity was installed since the view was made, and these boosts applied q on top of it.
-            view = self._current_view(outdated=view)
-            plans, found = self._find(view, texts, wanted)
         results = []
         for plan, hits, (_, leave_out) in zip(plans, found, work, strict=True):
             ranked = plan.ranked(hits, leave_out)[: wanted.count]
@@ -178,8 +176,4 @@ class Searcher:
         common = wanted.in_request(view.targets, view.path, texts=view.expander is not None)
         size = plans[0].candidates(wanted.count)
         bodies = [{"query": filtered(plan.query, wanted.filters), "size": size} | common for plan in plans]
-        if len(bodies) == 1:
-            return [hits_of(search(self._cluster, self._index, bodies[0], **view.parameters))]
-        searches = ((view.parameters, body) for body in bodies)
-        per_request = max(1, min(50, HITS_PER_REQUEST // max(size, 1)))
-        return [hits_of(reply) for reply in search_many(self._cluster, self._index, searches, per_request)]
+        return view.send(bodies, per_request=max(1, min(50, HITS_PER_REQUEST // max(size, 1))))

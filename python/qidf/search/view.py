@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qidf.cluster.client import Cluster
+from qidf.cluster.request import Json
+from qidf.cluster.searching import hits_of, search, search_many
 from qidf.cluster.target import Target, describe_readable
 from qidf.search.clauses import heaviest_first, pruned, within
 from qidf.search.field import SearchedField
@@ -23,7 +25,7 @@ class View:
     def __init__(
         self, cluster: Cluster, name: str, fields: Sequence[tuple[str | None, float]], room: int, lexicon: Path | None
     ) -> None:
-        self.made = time.monotonic()
+        self.made, self.outdated = time.monotonic(), False
         self.expander: Expander | None = None
         if lexicon:
             # A search without a lexicon does not wait for its libraries to load.
@@ -46,9 +48,21 @@ class View:
                 self.notes.append(f"`{name}` was replaced after {lexicon} was built. Run `qidf lexicon refresh`.")
 
     @property
-    def parameters(self) -> dict[str, str]:
+    def _parameters(self) -> dict[str, str]:
         """A boost undoes the engine's weight only if every shard weighs a term by its index-wide df."""
         return INDEX_WIDE if self.targets[0].shards > 1 else {}
+
+    def send(self, bodies: list[Json], per_request: int) -> list[list[Json]]:
+        """The hits of each search. Marks the view as outdated if the index no longer scores as it did."""
+        cluster, name = self.targets[0].cluster, self.targets[0].name
+        checks = [(field.scoring, check) for field in self.fields if (check := field.scoring.check())]
+        if len(bodies) == 1 and not checks:
+            return [hits_of(search(cluster, name, bodies[0], **self._parameters))]
+        searches = [*(({}, check) for _, check in checks), *((self._parameters, body) for body in bodies)]
+        replies = search_many(cluster, name, searches, per_request + len(checks))
+        if not all([scoring.holds(next(replies)) for scoring, _ in checks]):  # noqa: C419
+            self.outdated = True
+        return [hits_of(reply) for reply in replies]
 
     def plans(
         self, texts: Sequence[str], q: float | Callable[[], float], form: IdfForm, most: int, prune_to: int | None

@@ -34,7 +34,7 @@ def _pieces(text: str) -> list[str]:
 
 def _is_filter(child: Json, parent: str) -> bool:
     """An alias's filter shows in the profile too, as a clause marked # or -."""
-    clauses = f" {parent}"
+    clauses = " " + parent.lstrip("(")
     return any(f" {mark}{child['description']}" in clauses for mark in ("#", "#(", "-", "-("))
 
 

@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qidf.errors import QidfError
+from qidf.search.budget import fitting, tokens_in
+from qidf.search.clauses import LIGHT, Term, heaviest_first, pruned
+from qidf.search.field import weighted_fields
+from qidf.search.lines import WIDEST_LINE, matching_lines
+from qidf.search.memo import OVERHEAD, Memo
+
+
+def test_a_token_is_four_characters_rounded_up():
+    assert [tokens_in(text) for text in ("", "a", "abcd", "abcde")] == [0, 1, 1, 2]
+
+
+@given(st.lists(st.integers(0, 50)), st.integers(1, 100))
+def test_what_is_kept_fits_the_budget_and_nothing_left_out_would(costs, budget):
+    kept = list(fitting(costs, budget))
+    room = budget - sum(costs[at] for at in kept)
+    assert room >= 0
+    assert all(cost > room for at, cost in enumerate(costs) if at not in kept)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.floats(0, 100))), st.integers(1, 20))
+def test_pruning_drops_only_light_known_terms_and_only_with_enough_hits_in_hand(figures, size):
+    terms = heaviest_first([Term("text", str(at), df, weight, {}) for at, (df, weight) in enumerate(figures)])
+    kept = pruned(terms, size)
+    for term in (term for term in terms if term not in kept):
+        assert term.df
+        assert term.weight < LIGHT * terms[0].weight
+        assert max(other.df for other in kept) >= size
+
+
+def test_the_cache_keeps_the_latest_entries_within_its_room():
+    memo = Memo(3 * (OVERHEAD + 1))
+    assert len(memo.values("abcdef", lambda keys: keys)) == 6
+    assert list(memo.known("abcdef")) == ["d", "e", "f"]
+
+
+@pytest.mark.parametrize("field", ["title^", "title^0", "title^-1", "title^nan", "title^inf", "title^x"])
+def test_a_fields_weight_must_be_a_positive_number(field):
+    with pytest.raises(QidfError, match="must be a number above 0"):
+        weighted_fields(field)
+
+
+def test_the_heaviest_lines_are_shown_in_order_and_clipped_around_the_match():
+    text = "def other():\n  common\n" + "x " * 500 + "runQueries" + " y" * 500 + "\n  rare common"
+    lines = matching_lines(text, {"rare": 9, "queri": 5, "common": 1, "the": 20}, 2)
+    assert [line.number for line in lines] == [3, 4]
+    assert "runQueries" in lines[0].text
+    assert len(lines[0].text) <= WIDEST_LINE + 6
+
+
+@given(st.text(), st.dictionaries(st.text(max_size=3), st.floats(0, 9)))
+def test_any_text_with_something_in_it_shows_a_line(text, weights):
+    assert matching_lines(text, weights, 3) or not text.strip()
