@@ -1,5 +1,6 @@
 """Searching by q-log IDF with only the right to read."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ from qidf.weighting import IdfForm, checked_form, checked_q
 TEXTS_AT_ONCE = 200
 HITS_PER_REQUEST = 500
 FEWEST_CLAUSES = 4
+TOO_MANY_CLAUSES = re.compile("maxClauseCount|too.many.(nested.)?clauses")
 LeaveOut = Mapping[str, str]
 Result = TypeVar("Result")
 
@@ -60,8 +62,8 @@ class Searcher:
 
         It is whole by default: a pruned clause may find too few hits under a filter that qidf cannot see.
         """
-        texts = [checked_text(text)]
-        _, (plan,) = self._with_view(lambda view: self._plans(view, texts, USUAL_SIZE if prune else None))
+        texts, prune_to = [checked_text(text)], USUAL_SIZE if prune else None
+        _, (plan,) = self._with_view(lambda view: self._plans(view, texts, prune_to, self._most_clauses))
         return filtered(plan.query, filters)
 
     def search(
@@ -131,11 +133,11 @@ class Searcher:
             self._automatic = self._automatic or automatic_q(self._view.targets[0])
             return self._automatic[0]
 
-    def _plans(self, view: View, texts: Sequence[str], prune_to: int | None) -> list[Plan]:
+    def _plans(self, view: View, texts: Sequence[str], prune_to: int | None, most: int) -> list[Plan]:
         if view.expander:
-            return [view.expander.plan(text, self._q, self._form, self._most_clauses, prune_to) for text in texts]
+            return [view.expander.plan(text, self._q, self._form, most, prune_to) for text in texts]
         q = self._automatic_q if self._q is None else self._q
-        return view.plans(texts, q, self._form, self._most_clauses, prune_to)
+        return view.plans(texts, q, self._form, most, prune_to)
 
     def _answer(self, work: list[tuple[str, LeaveOut]], wanted: Wanted) -> list[SearchResult]:
         texts = [text for text, _ in work]
@@ -154,8 +156,9 @@ class Searcher:
         return results
 
     def _find(self, view: View, texts: list[str], wanted: Wanted) -> tuple[list[Plan], list[list[Json]]]:
+        most = self._most_clauses
         while True:
-            plans = self._plans(view, texts, wanted.count if self._prune else None)
+            plans = self._plans(view, texts, wanted.count if self._prune else None, most)
             try:
                 found = self._send(view, plans, wanted)
                 # Filters or deletions can leave a pruned query with fewer hits than its terms' df promised.
@@ -165,10 +168,12 @@ class Searcher:
                 return plans, found
             except ClusterError as error:
                 sent = max(sum(term.cost for term in plan.searched) for plan in plans)
-                if "maxClauseCount" not in str(error) or sent <= FEWEST_CLAUSES:
+                if not TOO_MANY_CLAUSES.search(str(error)) or sent <= FEWEST_CLAUSES:
                     raise
                 # This cluster's limit is lower than the default, or the filters take much of it.
-                self._most_clauses = min(self._most_clauses, sent * 3 // 4)
+                most = sent * 3 // 4
+                if not wanted.filters:
+                    self._most_clauses = most
 
     def _send(self, view: View, plans: list[Plan], wanted: Wanted) -> list[list[Json]]:
         if not plans:
