@@ -5,12 +5,14 @@
 `SET-files` has a document for each source file. `SET-commented` has the set's own functions, with their comments.
 Both keep the set's queries and splits, and cut out the doc comments that serve as queries. `SET-bare-files` cuts
 out every comment. In `go-reverse-files` a document is all the comments of a file.
+`SET-tested-files` searches `SET-files` with test functions.
 Needs Debian 12's `apt-get` and `dpkg-deb`.
 """
 
 import argparse
 import hashlib
 import re
+import shutil
 import subprocess
 import tempfile
 import zipfile
@@ -57,10 +59,13 @@ def unpacked(deb, suffix):
                 yield file.relative_to(scratch).as_posix(), file.read_bytes()
 
 
-def sources(debs, suffix):
+def sources(debs, suffix, tests):
+    """The source files. Each test file goes into `tests`, under the path of the file that it is named after."""
     seen = set()
     for deb in debs:
         for name, source in unpacked(deb, suffix):
+            if (subject := re.sub(r"_test(?=\.go$)|tests/test_(?=\w+\.py$)", "", name)) != name:
+                tests[subject] = source
             digest = hashlib.sha256(source).digest()
             if source.strip() and len(source) <= LARGEST_SOURCE and not TEST.search(f"/{name}") and digest not in seen:
                 seen.add(digest)
@@ -98,6 +103,23 @@ class Remade:
         print(f"{self.folder.name}: {self.documents:,} documents, {', '.join(counts)}", flush=True)
 
 
+def asked_by_tests(files, folder, tests, ids, suffix):
+    """A test function as the query for the file that it tests: the nearest thing here to a bug report."""
+    (folder / "qrels").mkdir(parents=True, exist_ok=True)
+    shutil.copy(files / "corpus.jsonl", folder)
+    rows, qrels = [], {split: {} for split in SPLITS}
+    for number, subject in enumerate(sorted(tests.keys() & ids.keys())):
+        parsed = outline(tests[subject], suffix)
+        texts = (parsed.text(definition.span) for definition in parsed.definitions)
+        for at, text in enumerate([text for text in texts if 200 < len(text) < 3000][:2]):
+            rows.append(orjson.dumps({"_id": f"t{number}-{at}", "text": text}) + b"\n")
+            qrels[SPLITS[number % 2]][f"t{number}-{at}"] = {ids[subject]: 1}
+    (folder / "queries.jsonl").write_bytes(b"".join(rows))
+    for split, grades in qrels.items():
+        write_qrels(folder / "qrels" / f"{split}.tsv", grades)
+    print(f"{folder.name}: {len(rows):,} queries", flush=True)
+
+
 def remake(language, datasets, output, debs):
     original = Corpus(datasets / language)
     by_code = defaultdict(list)
@@ -121,7 +143,9 @@ def remake(language, datasets, output, debs):
         comments.holders = files.holders
 
     listed = packages(original.folder / "PACKAGES.txt", debs / language)
-    for file_id, path, parsed in sources(listed, SUFFIXES[language]):
+    tests, ids = {}, {}
+    for file_id, path, parsed in sources(listed, SUFFIXES[language], tests):
+        ids[path] = file_id
         found, cuts = [], set()
         for definition in parsed.definitions:
             comment = parsed.text(definition.comment) if definition.comment else ""
@@ -149,6 +173,8 @@ def remake(language, datasets, output, debs):
             comments.add(file_id, "\n".join(lines), path)
     for remade in filter(None, (files, bare, functions, comments)):
         remade.finish()
+    if language in ("go", "python"):
+        asked_by_tests(files.folder, output / f"{language}-tested-files", tests, ids, SUFFIXES[language])
 
 
 def main():

@@ -4,10 +4,10 @@ import sys
 import uuid
 
 import pytest
-from support import corpus
-from support.lab import Lab
 
 from qidf import throwaway
+from support import corpus
+from support.lab import Lab
 
 
 @pytest.fixture(scope="session")

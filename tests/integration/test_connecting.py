@@ -11,11 +11,11 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from opensearchpy import OpenSearch
-from support.relay import Relay, error
 
 from qidf import ClusterError, Connection, QidfError, install_similarity, recommend_q, rollback, status
 from qidf.cluster import client
 from qidf.throwaway.node import free_port
+from support.relay import Relay, error
 
 SECRET = "s3cr3t/p@ss"
 
@@ -32,7 +32,11 @@ def encoded(text):
 def test_a_path_prefix_and_credentials_in_the_url_are_used(url, index):
     def gateway(call, forward):
         assert call.headers["authorization"] == f"Basic {encoded(f'me:{SECRET}')}"
-        return forward(replace(call, target=call.target.removeprefix("/search"))) if "/search/" in call.target else error(404)
+        return (
+            forward(replace(call, target=call.target.removeprefix("/search")))
+            if "/search/" in call.target
+            else error(404)
+        )
 
     with Relay(url, gateway) as relay:
         address = relay.url.replace("//", "//me:s3cr3t%2Fp%40ss@") + "/search/"
@@ -104,7 +108,11 @@ def test_a_cloud_id_names_the_host_and_port(url, index, authority):
 
 
 def test_aws_requests_carry_a_valid_signature(url, index, monkeypatch, tmp_path):
-    for name, value in {"ACCESS_KEY_ID": "AKIDTEST", "SECRET_ACCESS_KEY": SECRET, "CONFIG_FILE": str(tmp_path / "none")}.items():
+    for name, value in {
+        "ACCESS_KEY_ID": "AKIDTEST",
+        "SECRET_ACCESS_KEY": SECRET,
+        "CONFIG_FILE": str(tmp_path / "none"),
+    }.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     with Relay(url) as relay:
         recommend_q(Connection(relay.url, aws_region="eu-west-1"), f"{index}*")
@@ -112,10 +120,14 @@ def test_aws_requests_carry_a_valid_signature(url, index, monkeypatch, tmp_path)
         scope, names, signature = (part.partition("=")[2] for part in call.headers["authorization"].split(", "))
         assert scope.endswith("/eu-west-1/es/aws4_request")
         assert call.headers["x-amz-content-sha256"] == hashlib.sha256(call.body).hexdigest()
-        received = AWSRequest(call.method, relay.url + call.target, {n: call.headers[n] for n in names.split(";")}, call.body)
+        received = AWSRequest(
+            call.method, relay.url + call.target, {n: call.headers[n] for n in names.split(";")}, call.body
+        )
         received.context["timestamp"] = call.headers["x-amz-date"]
         signer = SigV4Auth(Credentials("AKIDTEST", SECRET), "es", "eu-west-1")
-        assert signer.signature(signer.string_to_sign(received, signer.canonical_request(received)), received) == signature
+        assert (
+            signer.signature(signer.string_to_sign(received, signer.canonical_request(received)), received) == signature
+        )
 
 
 @pytest.mark.parametrize("passing", [429, 502, 503, 504])
@@ -151,7 +163,10 @@ def test_a_403_names_the_privilege_on_both_engines(url, index):
     def rule(call, forward):
         return error(403, "security_exception") if "_mtermvectors" in call.path else forward(call)
 
-    with Relay(url, rule) as relay, pytest.raises(ClusterError, match="`read` on Elasticsearch.*indices:data/read/mtv"):
+    with (
+        Relay(url, rule) as relay,
+        pytest.raises(ClusterError, match=r"`read` on Elasticsearch.*indices:data/read/mtv"),
+    ):
         recommend_q(relay.url, index)
 
 

@@ -4,15 +4,17 @@ from urllib.parse import unquote
 
 import pytest
 from elasticsearch import Elasticsearch
-from support.elastic import SWITCH, Elastic, as_the_client_would_send
 
 from qidf import QidfError, Searcher, evaluate_q, install_similarity, recommend_q, rollback, status
+from support.elastic import SWITCH, Elastic, as_the_client_would_send
 
 pytestmark = pytest.mark.opensearch
 QUERY = "parse config file helper7"
 
 
-@pytest.mark.parametrize(("version", "reopens"), [("7.10.2", False), ("8.11.0", False), ("8.19.0", True), ("9.1.0", True)])
+@pytest.mark.parametrize(
+    ("version", "reopens"), [("7.10.2", False), ("8.11.0", False), ("8.19.0", True), ("9.1.0", True)]
+)
 def test_reopen_is_used_where_it_exists(lab, url, index, version, reopens):
     state, scores = lab.state(index), lab.scores(index, QUERY)
     with Elastic(url, version) as relay:

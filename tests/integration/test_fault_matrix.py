@@ -8,12 +8,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import operator
-from support.lab import Lab
-from support.relay import DROP, Relay, error
 
 from qidf import QidfError, status
 from qidf.cluster import client
+from support import operator
+from support.lab import Lab
+from support.relay import DROP, Relay, error
 
 FAULTS = ("drop", "drop reply", 429, 403, 500, "lose connection", signal.SIGKILL, signal.SIGINT)
 QUERY = "parse config file helper7"
@@ -96,7 +96,9 @@ class Subject:
         # The write has no text, so it leaves the scores alone.
         lab("POST", f"/{name}/_doc", {"written": 1}, refresh=True)
         self.count += 1
-        assert lab("GET", f"/{name}*/_count")["count"] == lab("GET", f"/{index.name[:-1]}*/_count")["count"] == self.count
+        assert (
+            lab("GET", f"/{name}*/_count")["count"] == lab("GET", f"/{index.name[:-1]}*/_count")["count"] == self.count
+        )
         assert list(lab.state(name)[index.name]["aliases"]) == [name]
         for leftover in found.leftovers:
             lab(*leftover.delete.split())

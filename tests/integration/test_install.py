@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.relay import Relay, error
 
 from qidf import QidfError, install_similarity, rollback, status
 from qidf.weighting import Formula, stored_length
+from support import corpus
+from support.relay import Relay, error
 
 QUERY = "parse config file the return helper7 helper1"
 TUNED = {"similarity.default": {"type": "BM25", "k1": "0.9", "b": "0.3", "discount_overlaps": "false"}}
@@ -187,8 +188,10 @@ def test_several_indices_get_one_q_and_one_scale_or_none(lab, url, code):
 
 @pytest.mark.parametrize("q", [0.5, 0.05])
 @pytest.mark.parametrize("with_queries", [False, True])
-def test_the_median_top_score_stays_near_where_it_was(lab, url, index, code, q, with_queries):
-    queries = list(code[1].values())[:41]
+def test_the_median_top_score_stays_near_where_it_was(lab, url, q, with_queries):
+    # As in real code, about one token in six is rare.
+    documents, asked = corpus.make(local_names=5)
+    index, queries = lab.index(documents), list(asked.values())[:41]
 
     def median():
         return np.median([max(lab.scores(index, query, 1).values()) for query in queries])
@@ -295,7 +298,9 @@ RECORD_1 = (
 
 def test_a_record_of_format_one_rolls_back_and_a_newer_one_is_refused(lab, url, code):
     def index_with(record):
-        return lab.index(code[0], settings={"similarity.default": SCRIPTED["similarity.default"] | {"qidf_record": record}})
+        return lab.index(
+            code[0], settings={"similarity.default": SCRIPTED["similarity.default"] | {"qidf_record": record}}
+        )
 
     index = index_with(RECORD_1)
     assert status(url, index).q == 0.5

@@ -6,11 +6,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from qidf import ClusterError, QidfError, install_similarity, rollback, status, throwaway
 from support import corpus
 from support.lab import Lab
 from support.relay import Relay, error
-
-from qidf import ClusterError, QidfError, install_similarity, rollback, status, throwaway
 
 QUERY = "parse config file the return helper7"
 
@@ -204,7 +204,10 @@ def test_the_clone_route_fails_no_read_and_loses_no_write(lab, url, index, alias
 
 def test_the_clone_keeps_aliases_whole_and_the_leftover_doubles_nothing(lab, url, code):
     alias = lab.prefix
-    aliases = {alias: {"is_write_index": True}, f"{alias}-some": {"filter": {"term": {"text": "parse"}}, "routing": "7"}}
+    aliases = {
+        alias: {"is_write_index": True},
+        f"{alias}-some": {"filter": {"term": {"text": "parse"}}, "routing": "7"},
+    }
     index = lab.index(code[0], 2, aliases=aliases)
     before, scores = lab.state(index)[index], lab.scores(alias, QUERY)
     assert "Writes are rejected" in " ".join(install_similarity(url, alias, q=0.5, via="clone").notes)
@@ -242,7 +245,10 @@ def test_a_swap_that_arrives_after_the_undo_does_not_land(lab, url, index, alias
     held = []
 
     def hold_swap(call, forward):
-        if call.path == "/_aliases" and {"remove": {"index": index, "alias": alias, "must_exist": True}} in call.json["actions"]:
+        if (
+            call.path == "/_aliases"
+            and {"remove": {"index": index, "alias": alias, "must_exist": True}} in call.json["actions"]
+        ):
             held.append(call)
             return error(504)
         return forward(call)

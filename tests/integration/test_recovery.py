@@ -4,11 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.relay import DROP, Relay
 
 from qidf import QidfError, install_similarity, rollback, status
 from qidf.cluster import client
 from qidf.install import journal
+from support.relay import DROP, Relay
 
 
 @pytest.fixture(autouse=True)

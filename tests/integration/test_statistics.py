@@ -3,12 +3,12 @@ import random
 from collections import Counter
 
 import pytest
-from support import corpus
-from support.relay import Relay, error
 
 from qidf import QidfError, recommend_q
 from qidf.cluster.target import Target
 from qidf.statistics.shards import ShardStatistics
+from support import corpus
+from support.relay import Relay, error
 
 
 def words(text):
@@ -101,7 +101,12 @@ def test_fields_of_other_shapes_give_the_right_figure(lab, url, large, mappings,
         ({"1": {"a": "x", "b": "y"}}, {"dynamic": True}, None, "--field.*`a`, `b`"),
         ({"1": {"k": "x"}}, {"properties": {"k": {"type": "keyword"}, "t": TEXT}}, "k", "type `keyword`.*`t`"),
         ({"1": {"m": "x"}}, {"properties": {"m": {"type": "match_only_text"}}}, "m", "type `match_only_text`"),
-        ({"1": {"n": {"t": "x"}}}, {"properties": {"n": {"type": "nested", "properties": {"t": TEXT}}}}, "n.t", "nested"),
+        (
+            {"1": {"n": {"t": "x"}}},
+            {"properties": {"n": {"type": "nested", "properties": {"t": TEXT}}}},
+            "n.t",
+            "nested",
+        ),
         ({"1": "a b"}, {"_source": {"enabled": False}, "properties": {"text": TEXT}}, None, "_source"),
     ],
 )

@@ -56,7 +56,12 @@ def test_a_name_cannot_leave_its_place_in_a_path():
         ({"number": "1.3.9", "distribution": "opensearch"}, "OpenSearch 1.3", False, None),
         ({"number": "2.13.0", "distribution": "opensearch"}, "OpenSearch 2.13", False, "enabled"),
         ({"number": "3.5.0-SNAPSHOT", "distribution": "opensearch"}, "OpenSearch 3.5", False, "mode"),
-        ({"number": "7.10.2", "distribution": "opensearch", "lucene_version": "9.12.1"}, "OpenSearch 2.17", False, "mode"),
+        (
+            {"number": "7.10.2", "distribution": "opensearch", "lucene_version": "9.12.1"},
+            "OpenSearch 2.17",
+            False,
+            "mode",
+        ),
     ],
 )
 def test_the_engine_is_detected_from_its_banner(version, name, reopens, switch):

@@ -14,11 +14,17 @@ def show(demo: Demo) -> None:
     for search in demo.searches:
         say(f'\nOne that gained: "{search.query}" should find {search.wanted}', bold=True)
         rows = zip(demo.stages, search.firsts, search.ranks, strict=True)
-        table(["", "first hit", "rank of the right one"], ([s.name, first or "", str(rank or "over 10")] for s, first, rank in rows), 2)
+        table(
+            ["", "first hit", "rank of the right one"],
+            ([s.name, first or "", str(rank or "over 10")] for s, first, rank in rows),
+            2,
+        )
     say(f"\nOver all {demo.queries:,} doc comments as queries:", bold=True)
     base = demo.stages[0].ndcg
     gains = ["", *(f"{stage.ndcg / base - 1:+.0%}" if base else "" for stage in demo.stages[1:])]
-    table(["", "NDCG@10", "gain"], ([s.name, f"{s.ndcg:.3f}", gain] for s, gain in zip(demo.stages, gains, strict=True)))
+    table(
+        ["", "NDCG@10", "gain"], ([s.name, f"{s.ndcg:.3f}", gain] for s, gain in zip(demo.stages, gains, strict=True))
+    )
     say(f"\nThe full report is in {demo.report}. The cluster is gone.")
 
 

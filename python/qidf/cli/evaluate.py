@@ -31,7 +31,10 @@ def show(result: Evaluation) -> None:
     say()
     step = -(-len(result.runs) // MOST_ROWS)
     runs = (run for at, run in enumerate(result.runs) if at % step == 0 or run.q in (None, result.best.settings["q"]))
-    table(["run", "NDCG@10", "MRR@10", "Recall@10"], ([r.name, *(f"{x:.3f}" for x in (r.ndcg, r.mrr, r.recall))] for r in runs))
+    table(
+        ["run", "NDCG@10", "MRR@10", "Recall@10"],
+        ([r.name, *(f"{x:.3f}" for x in (r.ndcg, r.mrr, r.recall))] for r in runs),
+    )
     if deep := result.deep_recall:
         say()
         header = ["recall", "top 100", *(f"{budget // 1024}K tokens" for budget in deep[0].within_tokens)]
@@ -44,7 +47,9 @@ def show(result: Evaluation) -> None:
 
 
 def _grid(context: click.Context, option: click.Parameter, text: str | None) -> list[float]:
-    return list(GRID[1:]) if text is None else [options.parse_q(part) for part in text.replace(",", " ").split() or [""]]
+    return (
+        list(GRID[1:]) if text is None else [options.parse_q(part) for part in text.replace(",", " ").split() or [""]]
+    )
 
 
 @click.command("evaluate")
@@ -56,7 +61,9 @@ def _grid(context: click.Context, option: click.Parameter, text: str | None) -> 
 @options.idf
 @click.option("--dfs", is_flag=True, help="Score with index-wide statistics, as dfs_query_then_fetch does.")
 @click.option("--lexicon", type=options.FILE, help="Add a run that searches with this lexicon.")
-@click.option("--sweep-only", is_flag=True, help="Leave out the alternatives and the token budgets, which take longest.")
+@click.option(
+    "--sweep-only", is_flag=True, help="Leave out the alternatives and the token budgets, which take longest."
+)
 @click.option("--report", type=options.NEW_FILE, help="Write one self-contained HTML page.")
 @options.as_json
 @options.connected

@@ -16,7 +16,9 @@ from qidf.install.scale import PERCENTILES
 OPTIONS = (
     click.option("--dry-run", is_flag=True, help="Run the checks and print the requests, but change nothing."),
     click.option("--yes", "-y", is_flag=True, help="Do not ask before making the change."),
-    click.option("--allow", multiple=True, type=click.Choice(get_args(Risk)), help="Accept a risk that stops the plan."),
+    click.option(
+        "--allow", multiple=True, type=click.Choice(get_args(Risk)), help="Accept a risk that stops the plan."
+    ),
     click.option(
         "--max-write-block",
         type=click.FloatRange(0.001, 86400),

@@ -14,7 +14,9 @@ def create_index(cluster: Cluster, index: str, properties: Json, settings: Json 
     cluster.send(Request("PUT", path(index), body=body))
 
 
-def add_documents(cluster: Cluster, index: str, documents: Iterable[tuple[str, Json]], total: int | None = None) -> None:
+def add_documents(
+    cluster: Cluster, index: str, documents: Iterable[tuple[str, Json]], total: int | None = None
+) -> None:
     """One request at a time, so that the same documents make the same index."""
     with progress.task("Indexing", total) as advance:
         for lines in ndjson_batches((({"index": {"_id": key}}, source) for key, source in documents), 2000):

@@ -4,15 +4,15 @@ import sysconfig
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
 from pydantic import BaseModel
 
 from qidf import progress, throwaway
 from qidf.cluster.client import Cluster
 from qidf.cluster.indexing import add_documents, create_index
 from qidf.cluster.searching import hits_of, search_many
-from qidf.errors import QidfError
+from qidf.errors import QidfError, import_extra
 from qidf.evaluate.evaluation import evaluate_q
 from qidf.evaluate.report import write_report
 from qidf.install.operations import install_similarity
@@ -60,7 +60,9 @@ def _functions(source: Path) -> dict[str, dict[str, str]]:
         documents[key] = {FIELD: function.code, "path": function.path}
         documented |= bool(function.summary)
         if len(documents) > MOST_FUNCTIONS:
-            raise QidfError(f"{source} has over {MOST_FUNCTIONS:,} functions, too many for the demo. Name a part of it.")
+            raise QidfError(
+                f"{source} has over {MOST_FUNCTIONS:,} functions, too many for the demo. Name a part of it."
+            )
     if not documented:
         raise QidfError(
             f"{source} has no function with a doc comment to search for. Name a folder of Go, Java, JavaScript, PHP, "
@@ -94,6 +96,7 @@ def _showcase(texts: list[str], wanted: list[str], rankings: list[list[list[str]
 
 def run_demo(source: Path | None, report: Path) -> Demo:
     source = source or Path(sysconfig.get_path("stdlib"))
+    import_extra("rattler", "demo")
     documents = _functions(source)
     with throwaway.opensearch() as url, tempfile.TemporaryDirectory(prefix="qidf-demo-") as scratch:
         cluster = Cluster(url)
@@ -116,7 +119,7 @@ def run_demo(source: Path | None, report: Path) -> Demo:
         source=source,
         queries=len(texts),
         recommendation=advice,
-        stages=[Stage(name=n, ndcg=np.mean(list(map(ndcg, r, grades)))) for n, r in zip(names, rankings, strict=True)],
+        stages=[Stage(name=n, ndcg=fmean(map(ndcg, r, grades))) for n, r in zip(names, rankings, strict=True)],
         searches=_showcase(texts, [next(iter(relevant)) for relevant in grades], rankings),
         report=report,
     )

@@ -28,7 +28,11 @@ def options_of(result: Evaluation) -> list[Option]:
 def advice_of(result: Evaluation) -> list[str]:
     """The alternatives that would do better than the best q."""
     advice = []
-    if (tuned := result.tuned_bm25) and tuned.gain.p_value < 0.05 and tuned.ndcg > max(result.best.ndcg, result.runs[0].ndcg):
+    if (
+        (tuned := result.tuned_bm25)
+        and tuned.gain.p_value < 0.05
+        and tuned.ndcg > max(result.best.ndcg, result.runs[0].ndcg)
+    ):
         advice.append("Plain BM25 with k1 {k1:g} and b {b:g} would do better than any q.".format(**tuned.settings))
     if result.reindexed and result.reindexed.is_better:
         advice.append(

@@ -1,30 +1,23 @@
 """Recall further down the ranking: in the top 100, and within a coding agent's context window."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from qidf import progress
-from qidf.cluster.client import batches, concurrently
+from qidf.cluster.client import batches
 from qidf.cluster.searching import Address
 from qidf.evaluate.result import DeepRecall
 from qidf.evaluate.sweep import Sweep
 from qidf.metrics.ranking import Grades, recall, recall_within
 from qidf.replay.rescoring import Ranking, Replay
 from qidf.search.budget import tokens_in
-from qidf.statistics.shards import ShardStatistics
-from qidf.statistics.vectors import batch_size, sources
+from qidf.statistics.vectors import texts_of
 
 BUDGETS = (2048, 4096, 8192, 16384, 32768)
 DEPTHS = (100, 400, 1600)
 #: Deep rankings take memory, so only so many are held at a time.
 QUERIES_AT_ONCE = 500
-
-
-def texts_of(shards: ShardStatistics, addresses: Iterable[Address]) -> Iterator[str]:
-    target = shards.target
-    for found in concurrently(lambda some: sources(target, some), batches(addresses, batch_size(shards.mean_length))):
-        yield from map(target.text_of, found)
 
 
 def _down_to_last_relevant(ranking: Ranking, grades: Grades) -> list[Address]:
@@ -39,7 +32,7 @@ def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall
 
     def measure(addresses: Iterable[Address]) -> None:
         new = list(dict.fromkeys(address for address in addresses if address not in sizes))
-        sizes.update(zip(new, map(tokens_in, texts_of(analyzed.shards, new)), strict=True))
+        sizes.update(zip(new, map(tokens_in, texts_of(analyzed.target, new, analyzed.shards.mean_length)), strict=True))
 
     with progress.task(f"Recall within a budget, {sweep.runs[row].name}", len(grades)) as advance:
         for batch in batches(range(len(grades)), QUERIES_AT_ONCE):
@@ -51,7 +44,9 @@ def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall
                     measure(address for query in open_ for address in rankings[query].addresses)
                     open_ = [q for q in open_ if sum(map(sizes.__getitem__, rankings[q].addresses)) < BUDGETS[-1]]
                 if open_:
-                    rankings |= zip(open_, Replay(analyzed, [formulas], deeper, open_).rank(formulas, deeper), strict=True)
+                    rankings |= zip(
+                        open_, Replay(analyzed, [formulas], deeper, open_).rank(formulas, deeper), strict=True
+                    )
                 depth = deeper
             kept = {query: _down_to_last_relevant(ranking, grades[query]) for query, ranking in rankings.items()}
             measure(address for addresses in kept.values() for address in addresses)

@@ -10,7 +10,7 @@ from qidf.cluster.client import connect
 from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
-from qidf.evaluate.depth import deep_recall, texts_of
+from qidf.evaluate.depth import deep_recall
 from qidf.evaluate.result import Evaluation, Example, Hit, Run
 from qidf.evaluate.sweep import Sweep, per_query, runs_of
 from qidf.judgments.judged import Qrels, Queries, load_qrels, load_queries
@@ -19,6 +19,7 @@ from qidf.replay.queries import AnalyzedQueries
 from qidf.search.searcher import Searcher
 from qidf.statistics.hapax import df_distribution, sample_of
 from qidf.statistics.shards import ShardStatistics
+from qidf.statistics.vectors import texts_of
 from qidf.weighting import IdfForm, checked_form, checked_q
 
 MOST_QS = 200
@@ -33,7 +34,16 @@ def _examples(sweep: Sweep, sign: int) -> list[Example]:
     chosen = [int(at) for at in np.argsort(-change, kind="stable")[:EXAMPLES] if change[at] > 0]
     before, after = (sweep.replay.rank(sweep.formulas[row], HITS_SHOWN) for row in rows)
     shown = list(dict.fromkeys(address for at in chosen for run in (before, after) for address in run[at].addresses))
-    texts = dict(zip(shown, (t.strip()[:CHARACTERS_SHOWN] for t in texts_of(sweep.analyzed.shards, shown)), strict=True))
+    texts = dict(
+        zip(
+            shown,
+            (
+                t.strip()[:CHARACTERS_SHOWN]
+                for t in texts_of(sweep.analyzed.target, shown, sweep.analyzed.shards.mean_length)
+            ),
+            strict=True,
+        )
+    )
 
     def hits(addresses: list[Address], at: int) -> list[Hit]:
         return [Hit(id=a.id, relevant=judged.grades[at].get(a.id, 0) > 0, text=texts[a]) for a in addresses]
@@ -58,27 +68,23 @@ def _disagreements(sweep: Sweep) -> tuple[int, int]:
     tops = sweep.replay.rank(analyzed.current, 1)
     chosen = [at for at in plain if tops[at].scores][:SPOT_CHECKS]
     header = {"search_type": "dfs_query_then_fetch"} if analyzed.dfs else {}
-    bodies = ({"query": {"match": {target.field: analyzed.queries[at].text}}, "size": 1, "_source": False} for at in chosen)
+    bodies = (
+        {"query": {"match": {target.field: analyzed.queries[at].text}}, "size": 1, "_source": False} for at in chosen
+    )
     replies = search_many(target.cluster, target.name, ((header, body) for body in bodies))
     real = [sum(hit["_score"] for hit in hits_of(reply)) for reply in replies]
     return int(np.sum(~np.isclose(real, [tops[at].scores[0] for at in chosen], rtol=0.02))), len(chosen)
 
 
 def _notes(sweep: Sweep) -> Iterator[str]:
-    coverage = sweep.judged.coverage
-    if missing := coverage.relevant_documents_not_in_index:
-        yield f"{missing:,} of {coverage.relevant_documents:,} relevant documents are not in the index; they count as misses."
-    if coverage.queries_without_judgments:
-        yield f"{coverage.queries_without_judgments:,} queries have no judgments, and were left out."
-    if coverage.judgments_without_query:
-        yield f"{coverage.judgments_without_query:,} judged query ids are not among the queries, and were left out."
+    yield from sweep.judged.coverage.notes()
     if left := sum(bool(query.leave_out) for query in sweep.judged.queries):
-        yield f"{left:,} queries are comments that the index holds. Each was scored as if its own comment were not there."
+        yield f"{left:,} queries are comments that the index holds. Each was scored without its own."
     differing, checked = _disagreements(sweep)
     if differing > checked / 10:
         yield (
             f"{differing} of {checked} real searches scored otherwise than this replay. The index may be changing, or "
-            "its search analyzer may stack synonyms, which the replay scores as separate terms. Treat the figures as estimates."
+            "its search analyzer may stack synonyms, which the replay scores as separate terms."
         )
 
 
@@ -95,7 +101,10 @@ def _verdict(sweep: Sweep) -> tuple[bool, str]:
     gain, q = best.gain, best.settings["q"]
     figures = f"{gain.mean:+.3f}, 95 % interval {gain.low:+.3f} to {gain.high:+.3f}"
     if q != 1 and gain.mean > 0 and gain.p_value < 0.05:
-        return True, f"Install q = {q:g}. On held-out queries, NDCG@10 rises from {before:.3f} to {best.ndcg:.3f} ({figures})."
+        return (
+            True,
+            f"Install q = {q:g}. On held-out queries, NDCG@10 rises from {before:.3f} to {best.ndcg:.3f} ({figures}).",
+        )
     if q == 1:
         return False, f"Keep BM25. No q tried beats its NDCG@10 of {before:.3f}."
     return False, (

@@ -23,7 +23,9 @@ def counts_of(rows: Iterable[Iterable[str]], numbering: Numbering) -> sparse.csr
     numbers = [np.fromiter(map(numbering.__getitem__, row), dtype=np.int32) for row in rows]
     starts = np.cumsum([0, *map(len, numbers)])
     columns = np.concatenate([np.zeros(0, dtype=np.int32), *numbers])
-    counts = sparse.csr_array((np.ones(len(columns), dtype=np.float32), columns, starts), (len(numbers), len(numbering)))
+    counts = sparse.csr_array(
+        (np.ones(len(columns), dtype=np.float32), columns, starts), (len(numbers), len(numbering))
+    )
     counts.sum_duplicates()
     return counts
 

@@ -9,7 +9,6 @@ import numpy as np
 from qidf import progress
 from qidf.cluster.request import Json
 from qidf.cluster.searching import Address, has_field, scan
-from qidf.evaluate.depth import texts_of
 from qidf.evaluate.identifiers import analyze
 from qidf.evaluate.result import Reindexed
 from qidf.evaluate.sweep import Sweep
@@ -18,7 +17,7 @@ from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.metrics.ranking import ndcg
 from qidf.replay.judged import held_out
 from qidf.statistics.sample import random_addresses
-from qidf.statistics.vectors import batch_size
+from qidf.statistics.vectors import batch_size, texts_of
 from qidf.weighting import idf, saturation, stored_length
 
 #: An index with more tokens than this is sampled.
@@ -47,8 +46,14 @@ def estimate_reindexed(sweep: Sweep) -> Reindexed | None:
         certain, total, documents = shards.live, shards.live, _everything(sweep)
     else:
         rivals = _rivals(sweep)
-        chosen = list(dict.fromkeys(chain(rivals, random_addresses(shards.target, int(MOST_TOKENS / shards.mean_length)))))
-        certain, total, documents = len(rivals), len(chosen), zip(chosen, texts_of(shards, chosen), strict=True)
+        chosen = list(
+            dict.fromkeys(chain(rivals, random_addresses(shards.target, int(MOST_TOKENS / shards.mean_length))))
+        )
+        certain, total, documents = (
+            len(rivals),
+            len(chosen),
+            zip(chosen, texts_of(shards.target, chosen, shards.mean_length), strict=True),
+        )
 
     def texts() -> Iterator[str]:
         with progress.task("Analyzing sources as a reindex would", total) as advance:
@@ -67,18 +72,25 @@ def estimate_reindexed(sweep: Sweep) -> Reindexed | None:
     stands_for[certain:] = (shards.live - certain) / max(len(addresses) - certain, 1)
     lengths, postings = held.sum(axis=1), held.tocsc()
     mean_length, df = np.average(lengths, weights=stands_for), (postings > 0).T @ stands_for
-    weights, count = idf(df, stands_for.sum()), stands_for.sum()
-    postings.data = saturation(postings.data, stored_length(lengths)[postings.indices], mean_length, formula.k1, formula.b)
+    count = stands_for.sum()
+    postings.data = saturation(
+        postings.data, stored_length(lengths)[postings.indices], mean_length, formula.k1, formula.b
+    )
     row_of = {address.id: row for row, address in enumerate(addresses)}
     left_row = {(at, document): row for row, (at, document, _) in enumerate(left)}
     scores = []
     for at, (start, end) in enumerate(pairwise(asked.indptr)):
         terms, repeats = asked.indices[start:end], asked.data[start:end]
-        score = postings[:, terms] @ (weights[terms] * repeats)
+        frequencies, rests = df[terms], {}
         for document in queries[at].leave_out.keys() & row_of.keys():
-            rest = (held[[row_of[document]]] - without[[left_row[at, document]]]).maximum(0)
-            tf = rest[:, terms].toarray()[0]
-            score[row_of[document]] = repeats @ formula.score(df[terms], count, tf, rest.sum(), mean_length) / formula.gain
+            whole = held[[row_of[document]]]
+            rest = (whole - without[[left_row[at, document]]]).maximum(0)
+            rests[row_of[document]] = tf, _ = rest[:, terms].toarray()[0], rest.sum()
+            frequencies = frequencies - ((whole[:, terms].toarray()[0] > 0) & (tf == 0))
+        weights = idf(frequencies, count) * repeats
+        score = postings[:, terms] @ weights
+        for row, (tf, length) in rests.items():
+            score[row] = weights @ saturation(tf, stored_length(length), mean_length, formula.k1, formula.b)
         top = np.argpartition(-score, min(10, len(score) - 1))[:10]
         ranking = []
         for row in sorted((row for row in top.tolist() if score[row] > 0), key=lambda row: (-score[row], row)):

@@ -47,7 +47,9 @@ def for_scripts(settings: admin.ClusterSettings) -> Iterator[Finding]:
     for key, needed in needs.items():
         allowed = settings.get(key, "")
         if allowed and not needed <= {entry.strip() for entry in allowed.split(",")}:
-            yield Finding(message=f"The nodes forbid the scripts that qidf needs ({key}: {allowed}). Use {READ_ONLY_ROUTE}.")
+            yield Finding(
+                message=f"The nodes forbid the scripts that qidf needs ({key}: {allowed}). Use {READ_ONLY_ROUTE}."
+            )
 
 
 def _held_searches(cluster: Cluster, index: str) -> int:
@@ -102,7 +104,9 @@ def _short_of_disk(cluster: Cluster, indices: list[Index], settings: admin.Clust
         spare = disk["available_in_bytes"] - watermarks * min(disk["total_in_bytes"] // 10, 150 * 2**30)
         if key in needed and needed[key] > spare:
             sizes = f"{needed[key] / 2**20:,.0f} MiB, and {max(spare, 0) / 2**20:,.0f} MiB are spare"
-            yield Finding(message=f"On node {node['name']} the clone may need {sizes}. Free disk, or use --via in-place.")
+            yield Finding(
+                message=f"On node {node['name']} the clone may need {sizes}. Free disk, or use --via in-place."
+            )
 
 
 def for_clone(cluster: Cluster, name: str, indices: list[Index], settings: admin.ClusterSettings) -> Iterator[Finding]:
@@ -113,7 +117,9 @@ def for_clone(cluster: Cluster, name: str, indices: list[Index], settings: admin
                 "Name the alias that your applications use, or use --via in-place."
             )
         if _is_managed(cluster, index):
-            yield Finding(message=f"A lifecycle policy manages `{index.name}`, and would act on its clone. Use --via in-place.")
+            yield Finding(
+                message=f"A lifecycle policy manages `{index.name}`, and would act on its clone. Use --via in-place."
+            )
         if (colour := admin.health(cluster, index.name)) != "green":
             yield Finding(
                 message=f"`{index.name}` is {colour}, so its clone's shards could not all be placed. "

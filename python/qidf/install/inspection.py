@@ -16,12 +16,10 @@ from qidf.install.journal import journals_on
 from qidf.install.lineage import is_leftover, relatives
 from qidf.install.operations import indices_behind
 from qidf.install.restoring import stopping_point
+from qidf.recommend.predictor import NOTICEABLE_Q
 from qidf.recommend.recommendation import recommend_for
 from qidf.similarity.record import Route, records_of
 from qidf.weighting import IdfForm
-
-#: A smaller move of q than this makes no difference to a ranking that anyone would notice.
-NOTICEABLE_Q = 0.05
 
 
 class Installed(BaseModel):
@@ -67,7 +65,9 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
             yield f"{key} of `{index.name}` was changed by hand. Install again to repair it, or roll back."
     if bare := [index.name for index in indices if records and not records_of(index)]:
         yield f"{', '.join(bare)} still score by BM25, on another scale than the rest. Install again to cover them."
-    if len({(record.field, record.formula.q, record.formula.scale) for _, record in records}) > len({r.field for _, r in records}):
+    if len({(record.field, record.formula.q, record.formula.scale) for _, record in records}) > len(
+        {r.field for _, r in records}
+    ):
         yield "The indices score with different q or scales. Install again to give them one."
     if not records or closed:
         return
@@ -83,7 +83,7 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
         except QidfError as error:
             yield f"Could not check whether q still fits `{field}`: {error}"
             continue
-        if min(abs(now.q - record.index_q), abs(now.q - record.formula.q)) > max(now.q_margin, NOTICEABLE_Q):
+        if min(abs(now.q - record.index_q), abs(now.q - record.formula.q)) > NOTICEABLE_Q + 1e-9:
             yield (
                 f"The index has changed since the install: it suggested q = {record.index_q:g} for `{field}` then, "
                 f"and suggests {now.q:g} now. Run `qidf install-similarity {name}` again."

@@ -13,6 +13,7 @@ from qidf.install.routes import Change, add_route
 from qidf.install.scale import scale_from_queries, scale_from_sample
 from qidf.install.steps import Verify
 from qidf.judgments.files import Query
+from qidf.recommend.predictor import NOTICEABLE_Q
 from qidf.recommend.recommendation import Evidence, recommend
 from qidf.recommend.result import Recommendation
 from qidf.similarity.probe import probe
@@ -71,7 +72,10 @@ def _notes(target: Target, scale: float, has_queries: bool) -> Iterator[str]:
         yield f"These fields follow the same similarity, and change too: {', '.join(f'`{n}`' for n in sorted(others))}."
     if scale != 1:
         basis = "your queries" if has_queries else "queries made from sampled documents (--queries uses yours)"
-        yield f"Scores are multiplied by {scale:g}, to keep the median top score of {basis}. Their spread widens: check any min_score."
+        yield (
+            f"Scores are multiplied by {scale:g}, to keep the median top score of {basis}. "
+            "Their spread widens: check any min_score."
+        )
     if target.cluster.engine.serial_search_settings:
         yield "Concurrent segment search is turned off for the index, since it gives a script wrong scores."
     if not target.cluster.engine.opensearch and not has_queries:
@@ -125,7 +129,7 @@ def _before_qidf(index: Index, similarity: str, written: Settings) -> Settings:
 
 
 def _chosen_q(advice: Recommendation, installed: list[Record]) -> float:
-    near = (r.formula.q for r in installed if abs(r.formula.q - advice.q) <= advice.q_margin)
+    near = (r.formula.q for r in installed if abs(r.formula.q - advice.q) <= NOTICEABLE_Q + 1e-9)
     return next(near, advice.q)
 
 
@@ -176,7 +180,9 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
         new = written | {record.key: record.model_dump_json()}
         plan.template_settings = plan.template_settings or new
         if not earlier or plan.steps or any(index.settings.get(key) != value for key, value in written.items()):
-            verify = Verify(index=index.name, field=target.field, terms=terms[at], formula=formula) if at in terms else None
+            verify = (
+                Verify(index=index.name, field=target.field, terms=terms[at], formula=formula) if at in terms else None
+            )
             changes.append(Change(index, new, verify))
     if not changes:
         plan.summary = f"q = {q:g} ({form}) is already installed on `{target.name}`. Nothing to do."

@@ -69,7 +69,11 @@ def install_similarity(
 ) -> Plan:
     """Make the field's searches rank by q-log IDF, and return the plan that was applied."""
     given, form = None if q == "auto" else checked_q(q), checked_form(idf)
-    connected, choices, evidence = connect(cluster), Choices(via, allow, max_write_block), Evidence.of(queries, qrels, method)
+    connected, choices, evidence = (
+        connect(cluster),
+        Choices(via, allow, max_write_block),
+        Evidence.of(queries, qrels, method),
+    )
 
     def make_plan(indices: list[Index]) -> Plan:
         if stream := next((one.data_stream for one in indices if one.data_stream), None):

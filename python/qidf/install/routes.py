@@ -34,7 +34,9 @@ def _in_place(cluster: Cluster, changes: list[Change], closed: Collection[str]) 
     steps: list[AnyStep] = []
     for change in changes:
         name, reopen = change.index.name, cluster.engine.reopens
-        steps.append(Reconfigure(index=name, new=change.new, old=change.old, reopen=reopen, stays_closed=name in closed))
+        steps.append(
+            Reconfigure(index=name, new=change.new, old=change.old, reopen=reopen, stays_closed=name in closed)
+        )
         steps += [change.verify] if change.verify else []
     return steps
 
@@ -53,7 +55,9 @@ def _by_clone(cluster: Cluster, changes: list[Change], seconds: float) -> list[A
         # A clone can gain settings as it is made, but cannot lose any.
         gains_only = None not in change.new.values()
         copy.append(BlockWrites(index=name, old=current.get(WRITE_BLOCK), seconds=seconds))
-        copy.append(Clone(index=name, clone=clone, settings=settings | (change.new if gains_only else {}), expected=change.old))
+        copy.append(
+            Clone(index=name, clone=clone, settings=settings | (change.new if gains_only else {}), expected=change.old)
+        )
         prepare.append(wait)
         if not gains_only:
             reopen = cluster.engine.reopens

@@ -5,6 +5,7 @@ A q below 1 makes scores hundreds of times larger, which would swamp additive bo
 
 from collections.abc import Sequence
 from dataclasses import replace
+from zlib import crc32
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from qidf.statistics.sample import Sample
 from qidf.weighting import Floats, Formula, IdfForm
 
 #: Without the user's queries, each sampled document stands in for the top hit of a query made of so many of its terms.
-TERMS_PER_QUERY = 5
+TERMS_PER_QUERY = 6
 MOST_QUERIES = 500
 PERCENTILES = (5, 25, 50, 75, 95)
 
@@ -26,17 +27,21 @@ def _factor(before: Floats, after: Floats, q: float) -> float:
 
 
 def scale_from_sample(sample: Sample, bm25: Formula, q: float, form: IdfForm) -> float:
-    chance, shards = np.random.default_rng(0), sample.shards
+    shards = sample.shards
+    # Chosen by hash, so that the same documents give the same factor in whatever order they were drawn.
+    hashes = np.array([crc32(term.encode()) for term in sample.vocabulary], dtype=np.uint32)
     rows = [
         (query, terms[asked], frequencies[asked], frequencies.sum())
         for query, (terms, frequencies) in enumerate(sample.documents[: 3 * MOST_QUERIES])
-        for asked in chance.permutation(len(terms))[:TERMS_PER_QUERY]
+        for asked in np.argsort(hashes[terms] * (hashes[terms].sum(dtype=np.uint32) | 1))[:TERMS_PER_QUERY]
     ]
     query, term, tf, length = np.array(rows).T
     # A shard scores by its own df: this document, and its share of the others.
     count = len(shards.shards)
     inputs = (1 + (sample.df[term] - 1) / count, shards.live / count, tf, length, shards.mean_length)
-    before, after = (np.bincount(query, f.score(*inputs))[np.unique(query)] for f in (bm25, replace(bm25, q=q, form=form)))
+    before, after = (
+        np.bincount(query, f.score(*inputs))[np.unique(query)] for f in (bm25, replace(bm25, q=q, form=form))
+    )
     return _factor(before, after, q)
 
 

@@ -38,7 +38,7 @@ def paired_bootstrap(runs: Floats, baseline: Floats) -> list[Difference]:
         mean = gain.mean()
         low, high = np.percentile(means, [2.5, 97.5])
         # Resampling cannot see beyond the queries at hand: n wins in a row happen by chance once in 2^(n-1).
-        floor = 0.5 ** max(np.count_nonzero(gain) - 1, 0)
+        floor = 0.5 ** max(int(np.count_nonzero(gain)) - 1, 0)
         p_value = max((np.sum(np.abs(means - mean) >= abs(mean)) + 1) / (RESAMPLES + 1), floor)
         wins, losses = int(np.sum(gain > 1e-9)), int(np.sum(gain < -1e-9))
         counts = {"wins": wins, "ties": count - wins - losses, "losses": losses}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,29 @@ from qidf.errors import QidfError
 from qidf.judgments.files import Query
 from qidf.judgments.judged import Qrels, Queries, load_qrels, load_queries
 from qidf.metrics.ranking import Grades
-from qidf.recommend.result import Recommendation, TermWeight
+from qidf.recommend import reasons
+from qidf.recommend.judged_choice import choose_by_judgments
+from qidf.recommend.predictor import CAUTIOUS_Q, FEWEST_QUERIES, q_from_index, q_from_log
+from qidf.recommend.profile import SAMPLED_CHARACTERS, SAMPLED_DOCUMENTS, IndexProfile, index_profile, log_profile
+from qidf.recommend.result import Recommendation, Source, TermWeight
+from qidf.replay.judged import GRID, Judged
+from qidf.replay.queries import AnalyzedQueries, evenly_spaced
+from qidf.replay.rescoring import ANCHORS, Replay
 from qidf.statistics.hapax import df_distribution, hapax_density, sample_of
-from qidf.statistics.sample import Sample
+from qidf.statistics.sample import Sample, random_addresses
 from qidf.statistics.shards import ShardStatistics
+from qidf.statistics.vectors import analyzed, length_of, texts_of
 from qidf.weighting import PAPER_SLOPE, IdfForm, idf, paper_q
 
 Method = Literal["auto", "paper"]
 EXAMPLE_DFS = (1, 5, 50, 500, 5000)
+LOG_SAMPLE = 1000
+
+
+class Choice(NamedTuple):
+    q: float
+    source: Source
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -50,18 +65,64 @@ def _examples(sample: Sample, q: float, form: IdfForm) -> list[TermWeight]:
     ]
 
 
+def _profile(shards: ShardStatistics) -> IndexProfile | None:
+    """None where the index keeps no sources."""
+    target = shards.target
+    texts = [
+        text[:SAMPLED_CHARACTERS]
+        for text in texts_of(target, random_addresses(target, SAMPLED_DOCUMENTS), shards.mean_length)
+    ]
+    if not any(texts):
+        return None
+    return index_profile(texts, shards.live, len(shards.shards), lambda text: length_of(next(analyzed(target, [text]))))
+
+
+def _with_queries(
+    shards: ShardStatistics, profile: IndexProfile | None, evidence: Evidence, form: IdfForm, choice: Choice
+) -> Choice:
+    """Improve on the index's own choice, as far as the queries and their judgments allow."""
+    judged = Judged.against(shards.target, evidence.queries, evidence.qrels) if evidence.qrels else None
+    queries = AnalyzedQueries(
+        shards, judged.queries if judged else evenly_spaced(list(evidence.queries.values()), LOG_SAMPLE)
+    )
+    df = queries.stored_df.sum(axis=0)
+    log = log_profile([[df[queries.column[term]] for term in counts] for counts in queries.counts])
+    if profile and log.queries >= FEWEST_QUERIES:
+        choice = Choice(q_from_log(profile, log), "query log", f"{choice.reason} {reasons.about_log(log)}")
+    elif not judged:
+        return choice._replace(
+            reason=f"{choice.reason} The queries were not used: it takes {FEWEST_QUERIES} that match."
+        )
+    if not judged:
+        return choice
+    replay = Replay(queries, [queries.formulas(q=q) for q in ANCHORS])
+    scores = [judged.ndcg(replay.rank(queries.formulas(q=q, form=form if q < 1 else "lucene"))) for q in GRID]
+    found = choose_by_judgments(np.array(scores), choice.q)
+    reason = " ".join([reasons.about_judgments(found, len(judged.ids), choice.q), *judged.coverage.notes()])
+    return (
+        choice._replace(reason=f"{reason} {choice.reason}") if found.q is None else Choice(found.q, "judgments", reason)
+    )
+
+
 def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> Recommendation:
     shards, density = sample.shards, hapax_density(sample)
-    q_paper = round(paper_q(density.value), 3)
-    q = round(q_paper, 2)
+    q_paper, profile = round(paper_q(density.value), 3), _profile(shards)
+    if profile:
+        choice = from_index = Choice(q_from_index(profile), "index", reasons.about_index(profile))
+    else:
+        reason = f"With no sources to tell code from prose by, this is the paper's q, held at {CAUTIOUS_Q} or above."
+        choice = from_index = Choice(max(round(q_paper, 2), CAUTIOUS_Q), "paper", reason)
+    if evidence.method == "paper":
+        choice = Choice(q_paper, "paper", f"This is the paper's formula alone: 1 - {PAPER_SLOPE} x h_tok.")
+    elif evidence.queries:
+        choice = _with_queries(shards, profile, evidence, form, choice)
     return Recommendation(
         index=shards.target.name,
         field=shards.target.field,
-        q=q,
-        reason=f"The paper's formula: 1 - {PAPER_SLOPE} x h_tok.",
-        evidence="paper",
-        q_margin=0.03,
-        index_q=q,
+        q=choice.q,
+        reason=choice.reason,
+        evidence=choice.source,
+        index_q=from_index.q,
         q_paper=q_paper,
         h_tok=density.value,
         h_tok_interval=density.interval,
@@ -69,8 +130,8 @@ def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> R
         sampled_documents=len(sample.documents),
         shards=len(shards.shards),
         df_distribution=df_distribution(sample),
-        examples=_examples(sample, q, form),
-        reindex_advice=None,
+        examples=_examples(sample, choice.q, form),
+        reindex_advice=reasons.REINDEX if profile and profile.is_code > 0.5 > profile.splitting else None,
     )
 
 

@@ -20,8 +20,6 @@ class Recommendation(BaseModel):
     q: float
     reason: str
     evidence: Source
-    #: An installed q within this distance is as good, for all that the evidence can tell.
-    q_margin: float
     #: What the index alone suggests.
     index_q: float
     q_paper: float

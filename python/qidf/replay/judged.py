@@ -1,6 +1,6 @@
 """Judged queries matched to an index, and the NDCG@10 that each q gives them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,14 @@ class Coverage(BaseModel):
     #: They count as not found, as they would for a user.
     relevant_documents_not_in_index: int
 
+    def notes(self) -> Iterator[str]:
+        if missing := self.relevant_documents_not_in_index:
+            yield f"{missing:,} of {self.relevant_documents:,} relevant documents are not in the index: misses."
+        if self.queries_without_judgments:
+            yield f"{self.queries_without_judgments:,} queries have no judgments, and were left out."
+        if self.judgments_without_query:
+            yield f"{self.judgments_without_query:,} judged query ids are not among the queries, and were left out."
+
 
 @dataclass(frozen=True)
 class Judged:
@@ -48,9 +56,13 @@ class Judged:
             raise QidfError(f"There are {len(ids):,} judged queries; the limit is {MOST_QUERIES:,}. Take a sample.")
         relevant = sorted({document for key in ids for document, grade in qrels[key].items() if grade > 0})
         if not relevant:
-            raise QidfError("No judgment of these queries has a grade above 0, so nothing is relevant. Check the grades.")
+            raise QidfError(
+                "No judgment of these queries has a grade above 0, so nothing is relevant. Check the grades."
+            )
         size = min(10_000, 500 * len(target.indices))
-        bodies = ({"query": {"ids": {"values": some}}, "size": size, "_source": False} for some in batches(relevant, 500))
+        bodies = (
+            {"query": {"ids": {"values": some}}, "size": size, "_source": False} for some in batches(relevant, 500)
+        )
         replies = search_many(target.cluster, target.name, (({}, body) for body in bodies), per_request=4)
         found = [Address.of(hit) for reply in replies for hit in hits_of(reply)]
         if not found:
@@ -71,15 +83,15 @@ class Judged:
         return np.array([ndcg(ranking.ids, grades) for ranking, grades in zip(rankings, self.grades, strict=True)])
 
 
-def best_row(scores: Floats) -> int:
-    """The setting (a row of per-query scores) with the highest mean; the first of equals."""
-    return int(np.argmax(scores.mean(axis=1).round(9)))
+def best_row(scores: Floats, cost: Floats | float = 0.0) -> int:
+    """The setting (a row of per-query scores) with the highest total, less its cost; the first of equals."""
+    return int(np.argmax((scores.sum(axis=1) - cost).round(9)))
 
 
-def held_out(scores: Floats) -> Floats:
+def held_out(scores: Floats, cost: Floats | float = 0.0) -> Floats:
     """Each query's score under the setting that the other folds chose, so that the choice cannot flatter it."""
     count = scores.shape[1]
     folds = np.random.default_rng(0).permutation(count) % FOLDS
-    chosen = np.array([best_row(scores[:, folds != fold]) if count > 1 else 0 for fold in range(FOLDS)])
+    chosen = np.array([best_row(scores[:, folds != fold], cost) if count > 1 else 0 for fold in range(FOLDS)])
     picked: Floats = scores[chosen[folds], np.arange(count)]
     return picked

@@ -32,7 +32,10 @@ def gather(
 ) -> list[list[Candidate]]:
     """For each chosen query, the union of its top `depth` under each anchor (a formula for each shard)."""
     target, shards = analyzed.target, analyzed.shards.shards
-    now = [f.weight(df, n) for f, df, n in zip(analyzed.current, analyzed.stored_df, analyzed.shards.documents, strict=True)]
+    now = [
+        f.weight(df, n)
+        for f, df, n in zip(analyzed.current, analyzed.stored_df, analyzed.shards.documents, strict=True)
+    ]
     wanted = [[f.weight(df, n) for f, df, n in zip(a, analyzed.df, analyzed.documents, strict=True)] for a in anchors]
     # A top hit may lie in any shard, but custom routing aside, few shards hold far more than their share.
     even = len(target.indices) == 1 and not any(shard.routing for shard in shards)

@@ -73,7 +73,9 @@ class Replay:
             return len, False
         if index.settings.get(f"index.similarity.{field.similarity}.discount_overlaps") != "false":
             mean_length = self.analyzed.shards.mean_length
-            trial = term_vectors(target, self._addresses[: min(50, batch_size(mean_length))], mean_length, positions=True)
+            trial = term_vectors(
+                target, self._addresses[: min(50, batch_size(mean_length))], mean_length, positions=True
+            )
             if any(0 < _positions(vector) < length_of(vector) for vector in trial):
                 return _positions, True
         return length_of, False
@@ -119,9 +121,9 @@ class Replay:
         self._df = analyzed.df[shard, column].copy()
         # A word that a document held only in the text left out is rarer by one, for that query.
         bounds = np.searchsorted(self._pair, self._starts)
-        for query, term, where in lost:
+        for query, number, where in lost:
             own = slice(bounds[query], bounds[query + 1])
-            self._df[own] -= (column[own] == term) & (analyzed.dfs | (shard[own] == where))
+            self._df[own] -= (column[own] == number) & (analyzed.dfs | (shard[own] == where))
 
     def _scores(self, formulas: Sequence[Formula]) -> Floats:
         analyzed, shard = self.analyzed, self._shard[self._pair]

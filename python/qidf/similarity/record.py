@@ -55,7 +55,9 @@ def records_of(index: Index) -> dict[str, Record]:
         if key.startswith("index.similarity.") and key.endswith(".qidf_record"):
             try:
                 if (version := orjson.loads(text)["version"]) > FORMAT_VERSION:
-                    raise QidfError(f"A newer qidf wrote the record in `{index.name}` (format {version}). Upgrade qidf.")
+                    raise QidfError(
+                        f"A newer qidf wrote the record in `{index.name}` (format {version}). Upgrade qidf."
+                    )
                 record = Record.model_validate_json(text)
             except (ValidationError, orjson.JSONDecodeError, KeyError, TypeError):
                 raise QidfError(

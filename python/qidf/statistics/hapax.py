@@ -5,6 +5,7 @@ Each hapax lies in one document, so random documents give a ratio estimate of it
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from pydantic import BaseModel
@@ -69,7 +70,7 @@ def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
 
 
 def bin_labels() -> list[str]:
-    spans = [f"{low:,}-{high - 1:,}" for low, high in zip(DF_BINS[1:], DF_BINS[2:], strict=False)]
+    spans = [f"{low:,}-{high - 1:,}" for low, high in pairwise(DF_BINS[1:])]
     return ["1", *spans, f"{DF_BINS[-1]:,}+"]
 
 

@@ -88,7 +88,7 @@ class ShardStatistics:
         place = {"routing": shard.routing} if shard.routing else {"preference": f"_shards:{shard.number}"}
         params = {"fields": field} | BARE | {"term_statistics": True, "field_statistics": True} | place
         body = artificial(self.target, terms, shard.index) | {"per_field_analyzer": {field: "keyword"}}
-        request = Request("POST", path(self.target.indices[shard.index].name, "_termvectors"), params, body)  # type: ignore[arg-type]
+        request = Request("POST", path(self.target.indices[shard.index].name, "_termvectors"), params, body)
         vector: Json = self.target.cluster.read(request).get("term_vectors", {}).get(field, {})
         vector["terms"] = {term: entry for term, entry in vector.get("terms", {}).items() if "doc_freq" in entry}
         return vector

@@ -34,6 +34,11 @@ def sources(target: Target, addresses: Sequence[Address], paths: Sequence[str] =
     return found
 
 
+def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -> Iterator[str]:
+    for found in concurrently(lambda batch: sources(target, batch), batches(addresses, batch_size(mean_length))):
+        yield from map(target.text_of, found)
+
+
 def analyzed(target: Target, texts: Iterable[str], **options: bool) -> Iterator[Json]:
     """The term vector that each text would have as a document."""
     # Any routing will do, but an index may require one.

@@ -1,0 +1,76 @@
+"""What every benchmark does: read its arguments, get a cluster, time things, and print a table."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from qidf import throwaway
+from qidf.cluster.client import Cluster
+
+#: A sweep by installing compiles more scripts than a node allows by default.
+SETTINGS = {"script.max_compilations_rate": "10000/1m"}
+
+
+def arguments(description, **more):
+    """DATASETS and --url, and `more`: each is positional unless it says `flag`."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("datasets", type=Path, help="the folder that holds the BEIR folders")
+    parser.add_argument("--url", help="a cluster to make and delete indices in; by default a throwaway one")
+    for name, options in more.items():
+        parser.add_argument(f"--{name}" if options.pop("flag", False) else name, **options)
+    return parser.parse_args()
+
+
+@contextmanager
+def cluster_of(options):
+    """A cluster, whose URL is left in `options.url`."""
+    if options.url:
+        yield Cluster(options.url)
+    else:
+        with throwaway.opensearch(
+            os.environ.get("QIDF_TEST_VERSION", throwaway.VERSION), SETTINGS, "3g"
+        ) as options.url:
+            yield Cluster(options.url)
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def side_by_side(rounds, *works):
+    """The median time of each piece of work, taken in turns so that a noisy moment hits them all."""
+    return [
+        statistics.median(times) for times in zip(*([seconds(w) for w in works] for _ in range(rounds)), strict=True)
+    ]
+
+
+def peak_mib(*arguments):
+    """Run Python with these arguments to its end, and return the peak memory of its largest process."""
+    # A child's peak starts at its parent's size, so the child's parent must be small.
+    report = (
+        "import os, sys; quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)];"
+        "_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0);"
+        "print(usage.ru_maxrss); sys.exit(bool(status))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", report, sys.executable, *map(str, arguments)], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return int(done.stdout) / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def qidf(url, *arguments):
+    return peak_mib("-m", "qidf", *arguments, "--url", url)
+
+
+def table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print()

@@ -1,0 +1,175 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from qidf import QidfError, build_lexicon, evaluate_q, install_similarity, write_report
+from qidf.evaluate import reindexing
+from qidf.judgments.files import Query, write_beir
+from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
+from qidf.metrics.ranking import ndcg, recall, recall_within
+from support import corpus
+from support.relay import Relay, error
+
+GRID = [0.05, 0.3, 0.5, 0.7, 0.9, 1.5]
+
+
+@pytest.fixture(scope="module")
+def judged():
+    """Every other query lacks its function's name, so that no q is perfect."""
+    documents, queries = corpus.make(1500)
+    chosen = list(queries.items())[:120]
+    queries = {key: text.partition(" ")[2] + " helper3" if n % 2 else text for n, (key, text) in enumerate(chosen)}
+    return documents, {"queries": queries, "qrels": {key: {key: 1} for key in queries}}
+
+
+def real(lab, index, files, size=10, **params):
+    return {key: list(lab.scores(index, text, size, **params)) for key, text in files["queries"].items()}
+
+
+def real_ndcg(lab, index, files, **params):
+    return np.mean([ndcg(ids, files["qrels"][key]) for key, ids in real(lab, index, files, **params).items()])
+
+
+@pytest.mark.parametrize(("shards", "dfs"), [(1, False), (5, False), (5, True)])
+def test_each_q_scores_as_if_it_were_installed_whether_or_not_one_is(lab, url, judged, shards, dfs):
+    documents, files = judged
+    index = lab.index(documents, shards, {"similarity.default": {"type": "BM25", "k1": 0.9, "b": 0.4}})
+    lab.write(index, dict(list(documents.items())[:100]))
+    lab("POST", f"/{index}/_flush")
+    params = {"search_type": "dfs_query_then_fetch"} if dfs else {}
+    result = evaluate_q(url, index, **files, q=GRID, dfs=dfs, sweep_only=True)
+    assert result.notes == []
+    assert result.runs[0].ndcg == pytest.approx(real_ndcg(lab, index, files, **params), abs=1e-9)
+    for run in result.runs[1:]:
+        install_similarity(url, index, q=run.q)
+        assert run.ndcg == pytest.approx(real_ndcg(lab, index, files, **params), abs=0.003)
+    assert evaluate_q(url, index, **files, q=GRID, dfs=dfs, sweep_only=True).runs == result.runs
+
+
+STACKING = {
+    "analysis.filter.parts": {"type": "word_delimiter", "preserve_original": True},
+    "analysis.analyzer.parts": {"tokenizer": "standard", "filter": ["parts", "lowercase"]},
+}
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        {"norms": False},
+        {"index_options": "docs"},
+        {"analyzer": "parts", "search_analyzer": "standard"},
+        {"analyzer": "english"},
+    ],
+    ids=str,
+)
+def test_the_replay_follows_the_fields_own_mapping(lab, url, judged, mapping):
+    documents, files = judged
+    index = lab.index(documents, 1, STACKING, {"properties": {"text": {"type": "text"} | mapping}})
+    result = evaluate_q(url, index, **files, q=[0.5], sweep_only=True)
+    assert result.notes == []
+    assert result.runs[0].ndcg == pytest.approx(real_ndcg(lab, index, files), abs=1e-9)
+
+
+def test_the_alternatives_and_budgets_match_real_indices_and_need_only_read_rights(lab, url, judged, monkeypatch):
+    documents, files = judged
+    index = lab.index(documents)
+
+    def reader(call, forward):
+        allowed = ("_search", "scroll", "_msearch", "_mget", "_termvectors", "_mtermvectors", "_field_caps")
+        return forward(call) if call.path.endswith(allowed) else error(403, "security_exception")
+
+    with Relay(url, reader) as relay:
+        result = evaluate_q(relay.url, index, **files)
+    assert result.helps
+    assert result.verdict.startswith(f"Install q = {result.best.settings['q']:g}")
+
+    mappings = {"properties": {"text": {"type": "text", "analyzer": "identifiers"}}}
+    reindexed = lab.index(documents, 1, {"analysis": IDENTIFIER_ANALYZER}, mappings)
+    assert result.reindexed.ndcg == pytest.approx(real_ndcg(lab, reindexed, files), abs=0.003)
+    tuned = lab.index(documents, 1, {"similarity.default": {"type": "BM25", **result.tuned_bm25.settings}})
+    assert result.tuned_bm25.ndcg == pytest.approx(real_ndcg(lab, tuned, files), abs=0.02)
+
+    rankings, bm25 = real(lab, index, files, 1500), result.deep_recall[0]
+    assert bm25.recall == pytest.approx(np.mean([recall(ids, {key: 1}, 100) for key, ids in rankings.items()]))
+    for budget, found in bm25.within_tokens.items():
+        within = (
+            recall_within(ids, {k: 1}, [-(-len(documents[d]) // 4) for d in ids], budget) for k, ids in rankings.items()
+        )
+        assert found == pytest.approx(np.mean(list(within)))
+
+    monkeypatch.setattr(reindexing, "MOST_TOKENS", 15_000)
+    sampled = evaluate_q(url, index, **files, q=[0.5]).reindexed
+    assert sampled.share_read < 0.7
+    assert sampled.ndcg == pytest.approx(result.reindexed.ndcg, abs=0.06)
+
+
+@pytest.mark.parametrize("key", ["d1", "d2", "d3", "d4"])
+def test_a_comment_that_is_indexed_scores_as_if_it_were_not(lab, url, index, code, key):
+    documents, comment = code[0], " ".join([*code[1][key].split()[1:8], "remark"])
+    commented = lab.index(documents | {key: f"{comment} {documents[key]}"})
+
+    def scores(index, query):
+        result = evaluate_q(url, index, queries={key: query}, qrels={key: {key: 1}}, q=[0.5])
+        return [*(run.ndcg for run in result.runs), result.reindexed.ndcg]
+
+    assert scores(commented, comment) == [1, 1, 1]
+    assert scores(commented, Query(comment, {key: comment})) == scores(index, comment) != [1, 1, 1]
+
+
+def test_ids_that_match_nothing_are_counted_and_all_of_them_are_an_error(url, index, code):
+    queries = {"d1": code[1]["d1"], "d2": code[1]["d2"], "unjudged": "x"}
+    qrels = {"d1": {"d1": 1, "gone": 1}, "d2": {"d2": 1}, "unasked": {"d3": 1}}
+    result = evaluate_q(url, index, queries=queries, qrels=qrels, q=[0.5], sweep_only=True)
+    assert list(dict(result.coverage).values()) == [2, 1, 1, 3, 1]
+    assert result.runs[1].recall == 0.75
+    assert not result.helps
+    with pytest.raises(QidfError, match=r"None of the 1 relevant.*'gone'"):
+        evaluate_q(url, index, queries=queries, qrels={"d1": {"gone": 1}})
+    with pytest.raises(QidfError, match="No query id"):
+        evaluate_q(url, index, queries=queries, qrels={"other": {"d1": 1}})
+
+
+def test_the_command_prints_a_table_or_json_and_can_add_the_lexicon(url, qidf, index, code, tmp_path):
+    queries = {key: Query(" ".join(text.split()[1:4])) for key, text in list(code[1].items())[:40]}
+    files = write_beir(tmp_path, queries, {key: {key: 1} for key in queries})
+    build_lexicon(url, index, tmp_path / "lexicon")
+    command = ["evaluate", index, "--queries", files[0], "--qrels", files[1], "--q", "0.3,0.6"]
+    runs = json.loads(qidf(*command, "--json", "--lexicon", tmp_path / "lexicon").stdout)["runs"]
+    assert [(run["name"], run["q"]) for run in runs] == [("bm25", 1), ("q=0.3", 0.3), ("q=0.6", 0.6), ("lexicon", None)]
+    assert runs[3]["ndcg@10"] > runs[0]["ndcg@10"] + 0.2
+    shown = qidf(*command).stdout
+    assert f"{runs[1]['ndcg@10']:.3f}" in shown
+    assert json.dumps({"analysis": IDENTIFIER_ANALYZER}) in shown
+    assert "from 0 to 2" in qidf(*command[:-1], "0.5,x", status=2).stderr
+
+
+def test_the_report_works_offline_in_a_browser_and_shows_odd_queries_as_text(lab, url, code, tmp_path):
+    documents, asked = code
+    odd = ['<script>document.title="run"</script><img src="x">', "\"quoted\" 'a' {{7*7}} &amp;", "検索 مرحبا 🙂"]
+    odd.append(" ".join(f"w{number}" for number in range(5000)))
+    index = lab.index({key: f"<b>{text}</b>" for key, text in documents.items()})
+    hard = [key for key in asked if key not in list(lab.scores(index, asked[key], 3))][:4]
+    queries = {key: f"{asked[key]} {text}" for key, text in zip(hard, odd, strict=True)} | {"d399": ""}
+    result = evaluate_q(url, index, queries=queries, qrels={key: {key: 1} for key in queries})
+    write_report(result, tmp_path / "report.html")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        page = playwright.chromium.launch(executable_path=installed, args=quiet).new_page(offline=True)
+        requests, problems = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: problems.append(message.text))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert (len(requests), problems) == (1, [])
+        assert page.title() == f"qidf evaluation of {index}"
+        assert sorted(page.locator(".query").all_text_contents()) == sorted(filter(None, queries.values()))
+        assert page.locator("script, img, pre b").count() == 0
+        tops = [
+            page.locator(part).first.bounding_box()["y"] for part in ("#verdict", "#curve .band", "#budget", ".example")
+        ]
+        assert tops == sorted(tops)
+        assert page.locator("#df rect").count() == 10
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
