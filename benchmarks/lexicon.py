@@ -13,7 +13,6 @@ import psutil
 from benchmarks.corpora import ALL_SETS, Corpus
 from benchmarks.search import arguments, connected, judged, loaded, plain_match, race, through
 from qidf.cluster.request import Request, path
-from qidf.cluster.searching import hits_of, search_many
 from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.lexicon.build import build_lexicon
 from qidf.metrics.ranking import ndcg
@@ -21,6 +20,8 @@ from qidf.search.searcher import Searcher
 
 #: A query of this many characters counts as a paragraph.
 PARAGRAPH = 200
+#: Longer queries can pass the clause limit of a plain `match`, so they are left out.
+LONGEST = 3000
 STEMMED = IDENTIFIER_ANALYZER | {
     "filter": {"porter2": {"type": "stemmer", "language": "porter2"}},
     "analyzer": {"identifiers": IDENTIFIER_ANALYZER["analyzer"]["identifiers"] | {"filter": ["lowercase", "porter2"]}},
@@ -53,9 +54,9 @@ def size_of(cluster, index):
     return cluster.read(Request("GET", path(index, "_stats", "store")))["_all"]["primaries"]["store"]["size_in_bytes"]
 
 
-def compare(cluster, corpus, file):
+def compare(cluster, corpus, file, most):
     """Prints a set's figures, and returns the lexicon's NDCG@10 over the reindex's."""
-    queries, seconds = judged(corpus), {}
+    queries, seconds = [query for query in judged(corpus) if len(query[0]) <= LONGEST][:most], {}
     with loaded(cluster, "lexicon", corpus.documents().items()) as index:
         with reindexed(cluster, index, DELIMITED) as (_, seconds["word delimiter"]):
             pass
@@ -65,9 +66,8 @@ def compare(cluster, corpus, file):
         quality = {}
         for name, analysis in (("reindexed", IDENTIFIER_ANALYZER), ("stemmed", STEMMED)):
             with reindexed(cluster, index, analysis) as (copy, seconds[name]):
-                searches = (({}, {"query": {"match": {"text": text}}, "_source": False}) for text, _ in queries)
-                pairs = zip(search_many(cluster, copy, searches), queries, strict=True)
-                quality[name] = [ndcg([hit["_id"] for hit in hits_of(reply)], grades) for reply, (_, grades) in pairs]
+                match = plain_match(cluster, copy)
+                quality[name] = [ndcg(match(text), grades) for text, grades in queries]
         sides = {"BM25": plain_match(cluster, index), "lexicon": through(Searcher(cluster, index, lexicon=file))}
         raced, _, milliseconds = race(cluster, index, sides, queries)
         share = summary.bytes / size_of(cluster, index)
@@ -105,6 +105,7 @@ def main():
     parser = arguments(__doc__)
     parser.add_argument("--files", type=Path, help="a folder of whole-file sets, from benchmarks.whole_files")
     parser.add_argument("--sets", nargs="+", help="only these sets")
+    parser.add_argument("--queries", type=int, help="only this many of each set's test queries")
     parser.add_argument("--scale", metavar="INDEX", help="only build on this large index, which must be at --url")
     options = parser.parse_args()
     if options.scale and not options.url:
@@ -118,7 +119,7 @@ def main():
             at_scale(cluster, options.url, options.scale, file)
             return
         chosen = [folder for folder in folders if folder.name in (options.sets or [folder.name])]
-        gains = {folder.name: compare(cluster, Corpus(folder), file) for folder in chosen}
+        gains = {folder.name: compare(cluster, Corpus(folder), file, options.queries) for folder in chosen}
     if gains.keys() >= (code := {"go", "java", "python", "ruby", "php", "cosqa"}):
         print(
             f"\nOn the six code sets, the lexicon scores {fmean(gains[name] for name in code):.2f} times the reindex."

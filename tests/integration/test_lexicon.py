@@ -78,6 +78,16 @@ def test_an_exact_identifier_ranks_its_own_documents_first(lab, code, file):
         assert set(ids(searcher, text, 2)) == own.keys()
 
 
+def test_the_file_that_declares_the_words_together_beats_one_that_scatters_them(lab, code, file):
+    filler = "\n".join(list(code[0].values())[:60])
+    scattered = filler.join(["x\n", "\nkettle kettle\n", "\nbrass brass\n", "\npolish polish"])
+    index = lab.index({"scattered": scattered, "declares": f"{filler * 2}\ndef polishKettle(brass):\n{filler}"})
+    searcher = searching(lab, index, file)
+    assert ids(searcher, "polish the brass kettle") == ["declares", "scattered"]
+    lab.write(index, {"declares": "brass\n".join(["x\n", filler, filler])})
+    assert ids(searcher, "polish the brass kettle") == ["scattered", "declares"]
+
+
 def test_filters_budget_fields_and_explain_keep_working(lab, file):
     documents = {
         "a": {"text": "def brassKettle(): " + "pass " * 50, "title": "other", "lang": "py"},

@@ -25,7 +25,7 @@ SHORTENINGS = range(3, 7)
 #: A repeat adds less than the first mention, and the opening words count up to this much more than the last.
 REPEAT_POWER, OPENING, OPENING_WORDS = 0.4, 0.5, 8
 #: Only this many words are also tried joined and shortened. The heaviest parts are kept.
-GUESSED_WORDS, MOST_PARTS = 100, 400
+GUESSED_WORDS, MOST_PARTS, MOST_UNSEEN = 100, 400, 600
 
 
 class Sought(NamedTuple):
@@ -44,6 +44,8 @@ class Question:
     sought: list[Sought]
     #: The identifier, where the query is nothing else.
     exact: str | None
+    #: The query's first words, whose order counts too.
+    opening: list[bytes]
 
 
 def _mentions(word: bytes, spelled: str) -> list[tuple[str, float]]:
@@ -53,9 +55,9 @@ def _mentions(word: bytes, spelled: str) -> list[tuple[str, float]]:
     return [(part, FUNCTION_WORD if spelled.lower() in FUNCTION_WORDS else 1.0) for part in parts]
 
 
-def _guesses(words: list[str]) -> dict[str, tuple[str, float, str | None]]:
+def _guesses(words: list[bytes]) -> dict[str, tuple[str, float, str | None]]:
     """By stem: the words that it comes from, its factor, and the stem whose weight it may not exceed."""
-    pieces = [piece for word in words for piece in split_identifier(word)]
+    pieces = [piece for word in words for piece in split_identifier(word.decode())]
     telling = [piece for piece in pieces if piece not in FUNCTION_WORDS]
     guesses: dict[str, tuple[str, float, str | None]] = {
         stem_of(first + second): (f"{first} {second}", JOINED, None)
@@ -82,7 +84,7 @@ def read_question(text: str, lexicon: Lexicon, q: float, form: IdfForm) -> Quest
             times[stem] += count
             if stem not in said or factor * emphasis > said[stem][1]:
                 said[stem] = spelled, factor * emphasis
-    opening = [word.decode() for word in words_in(text[: 20 * GUESSED_WORDS])[:GUESSED_WORDS]]
+    opening = words_in(text[: 20 * GUESSED_WORDS])[:GUESSED_WORDS]
     guesses = {stem: guess for stem, guess in _guesses(opening).items() if stem not in said}
     found = lexicon.parts([*said, *guesses])
     known = [*said, *(stem for stem in guesses if stem in found)]
@@ -98,4 +100,4 @@ def read_question(text: str, lexicon: Lexicon, q: float, form: IdfForm) -> Quest
         sought.append(Sought(stem, spelled, weight, found[stem], True))
     sought.sort(key=lambda one: -one.weight)
     seen, unseen = [one for one in sought if one.found], [one for one in sought if not one.found]
-    return Question([*seen[:MOST_PARTS], *unseen], _exact(text))
+    return Question([*seen[:MOST_PARTS], *unseen[:MOST_UNSEEN]], _exact(text), opening)

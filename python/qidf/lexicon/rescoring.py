@@ -1,13 +1,14 @@
 """Scoring a candidate's source as an identifier-aware index would: BM25 over stemmed parts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qidf.lexicon.passages import Integers, Matches, passage_scores
 from qidf.lexicon.question import Question
-from qidf.lexicon.words import KEY_BYTES, key_of, packed_keys, runs_in, slices
+from qidf.lexicon.words import KEY_BYTES, key_of, packed_keys, runs_in
 from qidf.weighting import Floats, saturation
 
 K1, B = 1.5, 0.8
@@ -53,45 +54,45 @@ def _name_keys(line: str) -> bytes:
 
 
 class Rescorer:
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, pack: Callable[[str], tuple[bytes, int]]) -> None:
+        """`pack` is `packed_text`, or a cache of it."""
+        self._pack = pack
         weights = dict(sorted((key_of(one.stem), one.weight) for one in question.sought))
         self._keys, self._weights = np.array(list(weights), np.uint32), np.array(list(weights.values()))
         # A table on the keys' low bits rules out nearly every part at a fraction of a binary search's cost.
         self._sieve = np.zeros(2**16, np.bool_)
         self._sieve[self._keys.astype(np.uint16)] = True
         self._exact = question.exact
+        said = self._matches(np.frombuffer(_keys(question.opening), np.uint32), np.zeros(1, np.intp))
+        neighbours = (said.columns[:-1] << 16 | said.columns[1:])[said.places[1:] - said.places[:-1] == 1]
+        self._pairs = np.array(sorted(set(neighbours.tolist())), np.intp)
 
-    def _counts(self, rows: Sequence[bytes]) -> NDArray[np.intp]:
-        """How often each row of packed keys holds each of the query's parts."""
-        keys = np.frombuffer(b"".join(rows), np.uint32)
+    def _matches(self, keys: NDArray[np.uint32], starts: Integers) -> Matches:
         places = np.flatnonzero(self._sieve.take(keys.astype(np.uint16)))
         columns = self._keys.searchsorted(keys[places])
         held = self._keys.take(columns, mode="clip") == keys[places]
-        ends = np.cumsum([len(row) // KEY_BYTES for row in rows])
-        cells = ends.searchsorted(places[held], side="right") * len(self._keys) + columns[held]
-        return np.bincount(cells, minlength=len(rows) * len(self._keys)).reshape(len(rows), -1)
+        return Matches(places[held], starts.searchsorted(places[held], side="right") - 1, columns[held])
 
     def scores(self, texts: Sequence[str], mean_length: float | None = None) -> Floats:
         """`mean_length` is in words. Without it, the texts' own mean serves."""
-        bodies, lengths = [], np.zeros(len(texts))
-        for at, text in enumerate(texts):
-            pieces = []
-            for words in map(runs_in, slices(text)):
-                lengths[at] += len(words)
-                pieces.append(_keys(words))
-            bodies.append(b"".join(pieces))
+        bodies, words = zip(*map(self._pack, texts), strict=True)
         lines = list(map(_first_line, texts))
-        names = list(map(_name_keys, lines))
-        counts = self._counts([*bodies, *(_keys(runs_in(line)) for line in lines), *names])
-        body, head, name = counts.reshape(3, len(texts), -1)
-        named = name.sum(axis=1) / [len(keys) // KEY_BYTES or 1 for keys in names]
+        rows = [*bodies, *(_keys(runs_in(line)) for line in lines), *map(_name_keys, lines)]
+        sizes = np.array(list(map(len, rows))) // KEY_BYTES
+        keys, starts = np.frombuffer(b"".join(rows), np.uint32), sizes.cumsum() - sizes
+        matches, width = self._matches(keys, starts), len(self._keys)
+        counts = np.bincount(matches.rows * width + matches.columns, minlength=len(rows) * width)
+        body, head, name = counts.reshape(3, len(texts), width)
+        lengths = np.array(words)[:, None]
         mean = mean_length or max(float(lengths.mean()), 1.0)
         # The first line's count is scaled up by what `saturation` scales down: it is as telling in a long text.
-        norms = (1 - B + B * lengths / mean)[:, None]
-        scores: Floats = saturation(body + FIRST_LINE * head * norms, lengths[:, None], mean, K1, B) @ self._weights
-        scores *= 1 + NAMED * named
+        frequencies = body + FIRST_LINE * head * (1 - B + B * lengths / mean)
+        scores: Floats = saturation(frequencies, lengths, mean, K1, B) @ self._weights
+        scores *= 1 + NAMED * name.sum(axis=1) / np.maximum(sizes[-len(texts) :], 1)
+        in_bodies = matches.where(matches.rows < len(texts))
+        scores += passage_scores(keys, starts[: len(texts)], in_bodies, self._weights, self._pairs)
         if self._exact:
-            scores += self._exactness(texts, self._exact) * (1 + NAMED) * self._weights.sum()
+            scores += self._exactness(texts, self._exact) * (scores.max() + 1)
         return scores
 
     @staticmethod

@@ -18,9 +18,11 @@ WORDS_ONLY = bytes(byte if byte in WORD_BYTES else 32 for byte in range(256))
 #: Anything longer is data, not a name.
 LONGEST_WORD = 160
 SLICE_CHARACTERS = 2**20
-KEY_BYTES = 4
+KEY_BYTES, LINE_KEY = 4, 0
 REMEMBERED_WORDS = 200_000
 
+_LINE = bytes(KEY_BYTES)
+_WORDS_AND_LINES = WORDS_ONLY[:10] + b"\0" + WORDS_ONLY[11:]
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _BLANK = re.compile(r"\s")
 Key = TypeVar("Key", str, bytes)
@@ -66,6 +68,18 @@ def words_in(text: str) -> list[bytes]:
 def runs_in(text: str) -> list[bytes]:
     """As `words_in`, but quicker: symbols beyond ASCII are left in, for `packed_keys` to deal with once."""
     return text.encode(errors="replace").translate(WORDS_ONLY).split()
+
+
+def packed_text(text: str) -> tuple[bytes, int]:
+    """The keys of a text's parts, with `LINE_KEY` before and after each line; and how many words it has."""
+    pieces, words = [_LINE], 0
+    for piece in slices(text):
+        lined = piece.encode(errors="replace").translate(_WORDS_AND_LINES)
+        spaced = lined.replace(b"\0", b" \0 ")
+        runs = spaced.split()
+        words += len(runs) - (len(spaced) - len(lined)) // 2
+        pieces.append(b"".join(map(packed_keys, runs)))
+    return b"".join([*pieces, _LINE]), words
 
 
 def slices(text: str) -> Iterator[str]:
@@ -121,6 +135,8 @@ def _packed_word(word: bytes) -> bytes:
 
 
 def _packed_run(run: bytes) -> bytes:
+    if run == b"\0":
+        return _LINE
     return _packed_word(run) if run.isascii() else b"".join(map(_packed_word, words_in(run.decode(errors="ignore"))))
 
 

@@ -10,9 +10,10 @@ from qidf.lexicon.expansion import Expansion, expand
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.question import Question, read_question
 from qidf.lexicon.rescoring import Rescorer, without
-from qidf.lexicon.words import parts_of, words_in
+from qidf.lexicon.words import packed_text, parts_of, words_in
 from qidf.search.clauses import LIGHT, Term, within
 from qidf.search.field import SearchedField
+from qidf.search.memo import Memo
 from qidf.search.plan import Plan
 from qidf.search.results import TermWeight
 from qidf.search.wanted import LARGEST_SIZE
@@ -23,6 +24,7 @@ LEXICON_Q = 0.9
 EXPANSIONS = 32
 #: Sources to rescore: as many as hold about this many words, within these bounds.
 RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 30_000, 20, 30
+LONG_TEXT = 8000
 #: Lifts the terms that hold a lone identifier above all of its look-alikes.
 EXACT = 100.0
 
@@ -36,10 +38,18 @@ def _stems(spelling: str) -> list[str]:
 
 
 class Expander:
-    def __init__(self, lexicon: Lexicon, fields: Sequence[SearchedField]) -> None:
+    def __init__(self, lexicon: Lexicon, fields: Sequence[SearchedField], room: int) -> None:
+        self._packed: Memo[tuple[bytes, int]] = Memo(room, lambda packed: len(packed[0]))
         self.lexicon, self.fields = lexicon, fields
         self.mean_length = lexicon.header.words / lexicon.header.documents
         self.rescored = int(np.clip(RESCORED_WORDS / self.mean_length, FEWEST_RESCORED, MOST_RESCORED))
+
+    def packed(self, text: str) -> tuple[bytes, int]:
+        """Large files are candidates again and again, and take most of the rescoring's time."""
+        if len(text) < LONG_TEXT:
+            return packed_text(text)
+        key = f"{len(text)} {hash(text)}"
+        return self._packed.values([key], lambda _: [packed_text(text)])[key]
 
     def plan(self, text: str, q: float | None, form: IdfForm, most: int, prune_to: int | None) -> "ExpandedPlan":
         q = LEXICON_Q if q is None else q
@@ -98,7 +108,7 @@ class ExpandedPlan(Plan):
     def ranked(self, hits: list[Json], leave_out: Mapping[str, str]) -> list[Json]:
         if not hits or not self.question.sought:
             return hits
-        rescorer, scores = Rescorer(self.question), np.zeros(len(hits))
+        rescorer, scores = Rescorer(self.question, self.expander.packed), np.zeros(len(hits))
         for field in self.expander.fields:
             texts = list(map(field.target.text_of, hits))
             if leave_out:

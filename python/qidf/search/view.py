@@ -43,7 +43,7 @@ class View:
         self.path = path_field(self.targets[0])
         self.notes: list[str] = []
         if lexicon:
-            self.expander = expanded.Expander(opened, self.fields)
+            self.expander = expanded.Expander(opened, self.fields, room)
             if opened.is_of_another_generation(indices):
                 self.notes.append(f"`{name}` was replaced after {lexicon} was built. Run `qidf lexicon refresh`.")
 
