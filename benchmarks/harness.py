@@ -1,6 +1,7 @@
 """What every benchmark does: read its arguments, get a cluster, time things, and print a table."""
 
 import argparse
+import itertools
 import os
 import statistics
 import subprocess
@@ -71,6 +72,6 @@ def qidf(url, *arguments):
 
 
 def table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
+    for cells in itertools.chain((header, ["---"] * len(header)), rows):
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
     print()

@@ -32,7 +32,7 @@ def _decoded(raw: bytes | str) -> Any:
 
 
 class Direct:
-    """qidf's own connection. `elastic_transport` speaks to either engine, and loads faster than either client."""
+    """qidf's own connection. `elastic_transport` checks for no product, so one code path serves both engines."""
 
     def __init__(self, connection: Connection) -> None:
         import elastic_transport as et

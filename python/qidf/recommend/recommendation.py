@@ -57,7 +57,8 @@ def _examples(sample: Sample, q: float, form: IdfForm) -> list[TermWeight]:
     """A readable term from each order of magnitude of df."""
     terms, documents = list(sample.vocabulary), sample.shards.live
     readable = np.array([4 <= len(term) <= 24 and term.replace("_", "").isalpha() for term in terms])
-    chosen = dict.fromkeys(int(np.argmin(np.abs(np.log(sample.df / df)) + 10 * ~readable)) for df in EXAMPLE_DFS)
+    distance = np.log(sample.df) + 100 * ~readable + 1000 * ~sample.looked_up
+    chosen = dict.fromkeys(int(np.argmin(np.abs(distance - np.log(df)))) for df in EXAMPLE_DFS)
     return [
         TermWeight(term=terms[at], df=df, bm25=float(idf(df, documents)), q_log=float(idf(df, documents, q, form)))
         for at in chosen

@@ -38,15 +38,22 @@ class DfBin(BaseModel):
 
 
 def hapax_density(sample: Sample) -> HapaxDensity:
-    is_hapax = sample.df == 1
-    hapaxes = np.array([is_hapax[terms].sum() for terms, _ in sample.documents])
-    tokens = np.array([frequencies.sum() for _, frequencies in sample.documents])
-    density = float(hapaxes.sum() / tokens.sum())
+    numbers, frequencies = map(np.concatenate, zip(*sample.documents, strict=True))
     if sample.is_whole:
-        return HapaxDensity(density, 0.0)
-    unread = 1 - len(tokens) / sample.shards.live
-    spread = np.std(hapaxes - density * tokens, ddof=1) / tokens.mean()
-    return HapaxDensity(density, float(spread * math.sqrt(unread / len(tokens))))
+        return HapaxDensity(float(np.sum(sample.df == 1) / frequencies.sum()), 0.0)
+    candidate = sample.held_by() == 1
+    checked, is_hapax = candidate & sample.looked_up, sample.df == 1
+    share, rate = (checked.sum() / candidate.sum(), is_hapax[checked].mean()) if checked.any() else (1.0, 0.0)
+    # Each candidate counts as the average one, and those that were checked correct that for the rest.
+    worth = candidate * rate + checked * (is_hapax - rate) / share
+    drawn = len(sample.documents)
+    owner = np.repeat(np.arange(drawn), [len(terms) for terms, _ in sample.documents])
+    hapaxes, tokens = np.bincount(owner, worth[numbers], drawn), np.bincount(owner, frequencies, drawn)
+    density, read = hapaxes.sum() / tokens.sum(), drawn / sample.shards.live
+    # Reading more of the index removes the error from the documents not drawn, but not from the terms not checked.
+    of_documents = drawn * np.var(hapaxes - density * tokens, ddof=1)
+    of_terms = candidate.sum() * rate * (1 - rate) * (1 - share) / share
+    return HapaxDensity(float(density), float(math.sqrt((1 - read) * of_documents + read * of_terms) / tokens.sum()))
 
 
 def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:

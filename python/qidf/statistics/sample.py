@@ -1,8 +1,10 @@
 """Documents drawn from an index, with their terms and each term's index-wide df."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import compress, islice
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ from qidf.statistics.shards import Counts, ShardStatistics
 from qidf.statistics.vectors import term_vectors
 
 PAGE = 5000
+FEWEST_LOOKED_UP = 2000
 #: Beyond this, a `filters` aggregation slows down faster than it saves requests.
 TERMS_PER_RECOUNT = 250
 #: A term is recounted if this many dead copies of one document could explain its df.
@@ -61,8 +64,10 @@ class Sample:
         self.vocabulary: dict[str, int] = {}
         #: For each document, its terms' numbers and their frequencies.
         self.documents: list[tuple[NDArray[np.int32], NDArray[np.int32]]] = []
-        #: Over live documents. Exact where it is 1; with deletions, an estimate for commoner terms.
+        #: Over live documents. Where `looked_up`, it is exact if 1; with deletions, higher ones are estimates.
         self.df: Counts = np.zeros(0, dtype=np.int64)
+        #: A look-up costs a seek in every shard, so on many shards only a random share of the terms gets one.
+        self.looked_up = np.zeros(0, dtype=np.bool_)
         self.is_whole = False
         self._last: Json | None = None
 
@@ -78,16 +83,35 @@ class Sample:
 
         known = len(self.vocabulary)
         self._read(addresses(), "Sampling documents", min(count, self.shards.live - len(self.addresses)))
-        self.is_whole = len(self.addresses) < wanted or len(self.addresses) >= self.shards.live
+        if len(self.addresses) < wanted or len(self.addresses) >= self.shards.live:
+            self._take_as_whole()
+        else:
+            self._look_up(known)
+
+    def _look_up(self, known: int) -> None:
+        """Find the df of the terms after the first `known`."""
         held = self.held_by()
-        self.df = held if self.is_whole else np.concatenate([self.df, self._live_df(known, held[known:])])
+        # This share balances the cost of more look-ups against that of more documents.
+        share = max(1.3 / math.sqrt(len(self.shards.shards)), FEWEST_LOOKED_UP / len(self.vocabulary))
+        new = list(islice(self.vocabulary, known, None))
+        chosen = np.array([crc32(term.encode()) for term in new]) < share * 2**32
+        df = np.zeros(len(new), dtype=np.int64)
+        df[chosen] = self._live_df(list(compress(new, chosen)), held[known:][chosen])
+        self.df, self.looked_up = np.concatenate([self.df, df]), np.concatenate([self.looked_up, chosen])
+        # Every other term borrows the df of one that about as many sampled documents hold.
+        order = np.argsort(held, kind="stable")
+        lenders = np.flatnonzero(self.looked_up[order])
+        self.df[order] = self.df[order[lenders[np.searchsorted(lenders[:-1], np.arange(len(order)))]]]
 
     def read_all(self) -> None:
         target = self.shards.target
         body = {"query": has_field(target.field), "size": PAGE, "_source": False}
         with closing(scan(target.cluster, target.whole, body)) as pages:
             self._read((Address.of(hit) for page in pages for hit in page), "Reading every document", self.shards.live)
-        self.is_whole, self.df = True, self.held_by()
+        self._take_as_whole()
+
+    def _take_as_whole(self) -> None:
+        self.is_whole, self.df, self.looked_up = True, self.held_by(), np.ones(len(self.vocabulary), dtype=np.bool_)
 
     def held_by(self) -> Counts:
         """How many of the sampled documents hold each term."""
@@ -112,8 +136,7 @@ class Sample:
                 "its term vectors. `qidf search --q NUMBER` needs neither."
             )
 
-    def _live_df(self, known: int, held: Counts) -> Counts:
-        terms = list(islice(self.vocabulary, known, None))
+    def _live_df(self, terms: list[str], held: Counts) -> Counts:
         stored = self.shards.frequencies(terms).sum(axis=0)
         df: Counts = np.maximum(stored, held)
         if not self.shards.has_deletions:
