@@ -1,6 +1,7 @@
 """Recall further down the ranking: in the top 100, and within a coding agent's context window."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,25 +11,40 @@ from qidf.cluster.searching import Address
 from qidf.evaluate.result import DeepRecall
 from qidf.evaluate.sweep import Sweep
 from qidf.metrics.ranking import Grades, recall, recall_within
-from qidf.replay.rescoring import Ranking, Replay
+from qidf.replay.pool import gather
+from qidf.replay.rescoring import Replay
 from qidf.search.budget import tokens_in
 from qidf.statistics.vectors import texts_of
 
 BUDGETS = (2048, 4096, 8192, 16384, 32768)
-DEPTHS = (100, 400, 1600)
+DEPTHS = (10, 100, 400, 1600)
 #: Deep rankings take memory, so only so many are held at a time.
 QUERIES_AT_ONCE = 500
 
 
-def _down_to_last_relevant(ranking: Ranking, grades: Grades) -> list[Address]:
-    last = max((at for at, address in enumerate(ranking.addresses) if grades.get(address.id, 0) > 0), default=-1)
-    return ranking.addresses[: last + 1]
+def _down_to_last_relevant(ranking: list[Address], grades: Grades) -> list[Address]:
+    return ranking[: max((at for at, address in enumerate(ranking, 1) if grades.get(address.id, 0) > 0), default=0)]
+
+
+def _misses_some(ranking: list[Address], grades: Grades) -> bool:
+    return sum(grade > 0 for grade in grades.values()) > sum(grades.get(a.id, 0) > 0 for a in ranking)
+
+
+def _rankings(sweep: Sweep, row: int, queries: list[int], depth: int) -> dict[int, list[Address]]:
+    """The boosted search is itself the ranking, unless some text must be left out of a document."""
+    analyzed, formulas = sweep.analyzed, sweep.formulas[row]
+    plain = [query for query in queries if not analyzed.queries[query].leave_out]
+    rest = [query for query in queries if analyzed.queries[query].leave_out]
+    found = [[candidate.address for candidate in pool] for pool in gather(analyzed, plain, [formulas], depth)]
+    if rest:
+        found += [ranking.addresses for ranking in Replay(analyzed, [formulas], depth, rest).rank(formulas, depth)]
+    return dict(zip(plain + rest, found, strict=True))
 
 
 def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall:
-    """`sizes` remembers each document's tokens from one call to the next."""
-    analyzed, grades, formulas = sweep.analyzed, sweep.judged.grades, sweep.formulas[row]
-    tops, results = sweep.replay.rank(formulas), []
+    """`sizes` has the tokens of each document that has been read so far, and gains those that this reads."""
+    analyzed, grades = sweep.analyzed, sweep.judged.grades
+    tops, results = sweep.replay.rank(sweep.formulas[row]), []
 
     def measure(addresses: Iterable[Address]) -> None:
         new = list(dict.fromkeys(address for address in addresses if address not in sizes))
@@ -36,18 +52,14 @@ def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall
 
     with progress.task(f"Recall within a budget, {sweep.runs[row].name}", len(grades)) as advance:
         for batch in batches(range(len(grades)), QUERIES_AT_ONCE):
-            rankings, depth = {query: tops[query] for query in batch}, 10
-            for deeper in DEPTHS:
+            rankings = {query: tops[query].addresses for query in batch}
+            for depth, deeper in pairwise(DEPTHS):
                 # Look further only for a query that still misses a document, and could still afford it.
-                open_ = [q for q, r in rankings.items() if len(r.ids) == depth and recall(r.ids, grades[q], depth) < 1]
+                open_ = [q for q, found in rankings.items() if len(found) == depth and _misses_some(found, grades[q])]
                 if depth >= 100:
-                    measure(address for query in open_ for address in rankings[query].addresses)
-                    open_ = [q for q in open_ if sum(map(sizes.__getitem__, rankings[q].addresses)) < BUDGETS[-1]]
-                if open_:
-                    rankings |= zip(
-                        open_, Replay(analyzed, [formulas], deeper, open_).rank(formulas, deeper), strict=True
-                    )
-                depth = deeper
+                    measure(address for query in open_ for address in rankings[query])
+                    open_ = [q for q in open_ if sum(map(sizes.__getitem__, rankings[q])) < BUDGETS[-1]]
+                rankings |= _rankings(sweep, row, open_, deeper) if open_ else {}
             kept = {query: _down_to_last_relevant(ranking, grades[query]) for query, ranking in rankings.items()}
             measure(address for addresses in kept.values() for address in addresses)
             for query, addresses in kept.items():

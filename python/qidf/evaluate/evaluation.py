@@ -16,6 +16,7 @@ from qidf.evaluate.sweep import Sweep, per_query, runs_of
 from qidf.judgments.judged import Qrels, Queries, load_qrels, load_queries
 from qidf.replay.judged import GRID, Judged
 from qidf.replay.queries import AnalyzedQueries
+from qidf.replay.rescoring import Ranking
 from qidf.search.searcher import Searcher
 from qidf.statistics.hapax import df_distribution, sample_of
 from qidf.statistics.shards import ShardStatistics
@@ -27,12 +28,11 @@ EXAMPLES, HITS_SHOWN, CHARACTERS_SHOWN = 5, 5, 240
 SPOT_CHECKS = 30
 
 
-def _examples(sweep: Sweep, sign: int) -> list[Example]:
+def _examples(sweep: Sweep, before: list[Ranking], after: list[Ranking], sign: int) -> list[Example]:
     """The queries that gained most, or with a `sign` of -1 lost most."""
-    judged, rows = sweep.judged, (0, sweep.best_row)
+    judged = sweep.judged
     change = sign * (sweep.ndcg[sweep.best_row] - sweep.ndcg[0])
     chosen = [int(at) for at in np.argsort(-change, kind="stable")[:EXAMPLES] if change[at] > 0]
-    before, after = (sweep.replay.rank(sweep.formulas[row], HITS_SHOWN) for row in rows)
     shown = list(dict.fromkeys(address for at in chosen for run in (before, after) for address in run[at].addresses))
     texts = dict(
         zip(
@@ -136,6 +136,7 @@ def evaluate_q(
     judged = Judged.against(target, asked, grades)
     sweep = Sweep(AnalyzedQueries(shards, judged.queries, dfs), judged, qs, form)
     helps, verdict = _verdict(sweep)
+    before, after = (sweep.replay.rank(sweep.formulas[row], HITS_SHOWN) for row in (0, sweep.best_row))
     result = Evaluation(
         index=index,
         field=target.field,
@@ -149,16 +150,16 @@ def evaluate_q(
         runs=sweep.runs + ([_with_lexicon(sweep, Path(lexicon))] if lexicon else []),
         best=sweep.best,
         notes=list(_notes(sweep)),
-        gained=_examples(sweep, 1),
-        lost=_examples(sweep, -1),
+        gained=_examples(sweep, before, after, 1),
+        lost=_examples(sweep, before, after, -1),
     )
     if not sweep_only:
         from qidf.evaluate.reindexing import estimate_reindexed  # scipy is slow to load
 
         result.tuned_bm25 = sweep.tuned_bm25()
         result.df_distribution = df_distribution(sample_of(shards))
-        if reindexed := estimate_reindexed(sweep):
-            sizes: dict[Address, int] = {}
+        sizes: dict[Address, int] = {}
+        if reindexed := estimate_reindexed(sweep, sizes):
             result.reindexed = reindexed
             result.deep_recall = [deep_recall(sweep, row, sizes) for row in sorted({0, sweep.best_row})]
         else:

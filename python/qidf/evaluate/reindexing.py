@@ -16,12 +16,15 @@ from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.metrics.ranking import ndcg
 from qidf.replay.judged import held_out
+from qidf.search.budget import tokens_in
 from qidf.statistics.sample import random_addresses
 from qidf.statistics.vectors import batch_size, texts_of
 from qidf.weighting import idf, saturation, stored_length
 
 #: An index with more tokens than this is sampled.
 MOST_TOKENS = 6_000_000
+#: BM25 all but ignores a document this long, and splitting all of it would take gigabytes.
+LONGEST_TEXT = 2_000_000
 
 
 def _everything(sweep: Sweep) -> Iterator[tuple[Address, str]]:
@@ -38,8 +41,8 @@ def _rivals(sweep: Sweep) -> list[Address]:
     return list(dict.fromkeys(chain(sweep.judged.relevant, *tops)))
 
 
-def estimate_reindexed(sweep: Sweep) -> Reindexed | None:
-    """None where the index keeps no sources to analyze."""
+def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | None:
+    """None where the index keeps no sources to analyze. Notes the tokens of each document that it reads in `sizes`."""
     shards, queries, formula = sweep.analyzed.shards, sweep.analyzed.queries, sweep.formulas[0][0]
     addresses: list[Address] = []
     if shards.live * shards.mean_length <= MOST_TOKENS:
@@ -59,8 +62,9 @@ def estimate_reindexed(sweep: Sweep) -> Reindexed | None:
         with progress.task("Analyzing sources as a reindex would", total) as advance:
             for address, text in documents:
                 addresses.append(address)
+                sizes[address] = tokens_in(text)
                 advance(1)
-                yield text
+                yield text[:LONGEST_TEXT]
 
     left = [(at, *item) for at, query in enumerate(queries) for item in query.leave_out.items()]
     counts = analyze(chain((query.text for query in queries), (text for _, _, text in left), texts())).counts

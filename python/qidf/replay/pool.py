@@ -6,18 +6,19 @@ The tops of a few such anchors hold the tops of every q between them.
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from qidf import progress
+from qidf.cluster.client import batches
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, search_many
+from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.replay.queries import AnalyzedQueries
 from qidf.weighting import Formula
 
 MOST_CLAUSES = 1000
-HIT_FIELDS = ",".join(f"responses.hits.hits.{key}" for key in ("_id", "_routing", "sort"))
 
 
 class Candidate(NamedTuple):
@@ -25,6 +26,49 @@ class Candidate(NamedTuple):
     shard: int
     #: Lucene's number for the document, which breaks ties.
     number: int
+
+
+class Found(NamedTuple):
+    """A hit as its sort values give it. Reading each hit's id would take longer than the search."""
+
+    shard: int
+    number: int
+    sequence: int
+
+
+def _in_shard(
+    analyzed: AnalyzedQueries, at: int, clauses: Json, size: int, sort: list[str], stored: str
+) -> tuple[Json, Json]:
+    target, shard = analyzed.target, analyzed.shards.shards[at]
+    if len(target.indices) > 1:
+        clauses = clauses | {"filter": {"term": {"_index": target.indices[shard.index].name}}}
+    body = {"query": {"bool": clauses}, "size": size, "sort": [*sort, "_doc", "_seq_no"], "track_total_hits": False}
+    return {"preference": f"_shards:{shard.number}"}, body | {"_source": False, "stored_fields": stored}
+
+
+def _identify(analyzed: AnalyzedQueries, hits: set[Found]) -> dict[Found, Candidate]:
+    """Read each distinct document's id once. One that was rewritten meanwhile is left out."""
+    target, known = analyzed.target, {}
+    groups = [batch for _, own in groupby(sorted(hits), key=lambda found: found.shard) for batch in batches(own, 500)]
+    work = (
+        _in_shard(
+            analyzed,
+            group[0].shard,
+            {"must": {"terms": {"_seq_no": [f.sequence for f in group]}}},
+            10_000,
+            [],
+            "_routing",
+        )
+        for group in groups
+    )
+    for group, reply in zip(groups, search_many(target.cluster, target.name, work, per_request=2), strict=True):
+        # Replicas number their documents differently, while a shrunken index repeats sequence numbers.
+        exact = {tuple(hit["sort"]): hit for hit in hits_of(reply)}
+        by_sequence = {sequence: hit for (_, sequence), hit in exact.items()}
+        for found in group:
+            if hit := exact.get(found[1:]) or by_sequence.get(found.sequence):
+                known[found] = Candidate(Address.of(hit), found.shard, found.number)
+    return known
 
 
 def gather(
@@ -43,7 +87,7 @@ def gather(
     size = min(depth, math.ceil(share + 2.5 * math.sqrt(share))) if even else depth
 
     def searches(query: int, anchor: int, at: int) -> tuple[Json, Json]:
-        counts, shard = analyzed.counts[query], shards[at]
+        counts = analyzed.counts[query]
         columns = np.array([analyzed.column[term] for term in counts], dtype=np.intp)
         weights = wanted[anchor][at][columns] * list(counts.values()) * (analyzed.stored_df[at, columns] > 0)
         heaviest = np.argsort(-weights, kind="stable")[: min(MOST_CLAUSES, np.count_nonzero(weights))]
@@ -52,23 +96,25 @@ def gather(
             {"term": {target.field: {"value": analyzed.terms[column], "boost": boost}}}
             for column, boost in zip(columns[heaviest].tolist(), boosts.tolist(), strict=True)
         ]
-        clause: Json = {"should": should or [{"match_none": {}}]}
-        if len(target.indices) > 1:
-            clause |= {"filter": {"term": {"_index": target.indices[shard.index].name}}, "minimum_should_match": 1}
-        body = {"query": {"bool": clause}, "size": size, "sort": ["_score", "_doc"], "track_total_hits": False}
-        return {"preference": f"_shards:{shard.number}"}, body | {"_source": False}
+        return _in_shard(
+            analyzed,
+            at,
+            {"should": should or [{"match_none": {}}], "minimum_should_match": 1},
+            size,
+            ["_score"],
+            "_none_",
+        )
 
-    def top(replies: Iterator[Json]) -> Iterator[Candidate]:
-        hits = [(at, hit) for at in range(len(shards)) for hit in next(replies).get("hits", {}).get("hits", [])]
-        for at, hit in sorted(hits, key=lambda pair: -pair[1]["sort"][0])[:depth]:
-            index = target.indices[shards[at].index].name
-            yield Candidate(Address(index, hit["_id"], hit.get("_routing")), at, hit["sort"][1])
+    def top(replies: Iterator[Json]) -> Iterator[Found]:
+        hits = [(at, hit["sort"]) for at in range(len(shards)) for hit in next(replies).get("hits", {}).get("hits", [])]
+        return (Found(at, *sort[1:]) for at, sort in sorted(hits, key=lambda pair: -pair[1][0])[:depth])
 
     work = (searches(q, anchor, at) for q in chosen for anchor in range(len(anchors)) for at in range(len(shards)))
-    replies = search_many(target.cluster, target.name, work, per_request=max(10, 2000 // size), keep=HIT_FIELDS)
+    replies = search_many(target.cluster, target.name, work, per_request=100, keep="responses.hits.hits.sort")
     pools = []
     with progress.task("Searching", len(chosen)) as advance:
         for _ in chosen:
-            pools.append(list({found.address: found for _ in anchors for found in top(replies)}.values()))
+            pools.append([found for _ in anchors for found in top(replies)])
             advance(1)
-    return pools
+    known = _identify(analyzed, {found for pool in pools for found in pool})
+    return [list({known[found].address: known[found] for found in pool if found in known}.values()) for pool in pools]

@@ -57,6 +57,7 @@ class Replay:
         # A pair is one query and one of its candidates. An entry is one term that they share.
         pairs = [candidate for pool in pools for candidate in sorted(pool, key=lambda c: (c.shard, c.number))]
         self._addresses = [candidate.address for candidate in pairs]
+        self._places = [(candidate.shard, candidate.number) for candidate in pairs]
         self._starts = np.cumsum([0, *map(len, pools)])
         self._query = np.repeat(np.arange(len(pools)), np.diff(self._starts))
         self._shard = np.array([candidate.shard for candidate in pairs], dtype=np.intp)
@@ -90,7 +91,7 @@ class Replay:
         for pair, address in enumerate(self._addresses):
             pairs_of[address].append(pair)
         # Stored fields are compressed in blocks, so neighbours are cheaper to read together.
-        order = sorted(pairs_of, key=lambda address: self._shard[pairs_of[address][0]])
+        order = sorted(pairs_of, key=lambda address: self._places[pairs_of[address][0]])
         entries, lengths, queries = array("i"), np.zeros(len(self._addresses), dtype=np.int64), self._query.tolist()
         lost: list[tuple[int, int, int]] = []
         with progress.task("Reading the candidates' terms", len(order)) as advance:

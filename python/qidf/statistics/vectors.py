@@ -40,12 +40,12 @@ def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -
 
 
 def analyzed(target: Target, texts: Iterable[str], **options: bool) -> Iterator[Json]:
-    """The term vector that each text would have as a document."""
+    """The term vector that each text would have as a document, as far as one request can carry the text."""
     # Any routing will do, but an index may require one.
     place = {"_index": target.indices[0].name, "routing": "0"}
     batch: list[Json] = []
     size = 0
-    for text in texts:
+    for text in (text[:REQUEST_BYTES] for text in texts):
         if batch and (len(batch) == DOCUMENTS_PER_REQUEST or size + len(text) > REQUEST_BYTES):
             yield from _request(target, batch, options)
             batch, size = [], 0
