@@ -90,7 +90,7 @@ def at_scale(cluster, url, index, file):
     """Build by the command line, watching the memory of all of its processes."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "qidf", "lexicon", "build", index, "--url", url, "--output", str(file)]
-    with psutil.Popen(command, stderr=subprocess.DEVNULL) as process:
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
             time.sleep(0.02)

@@ -115,7 +115,10 @@ def test_any_text_is_ordinary_text_and_a_long_one_works(lab, code, file):
 
 
 def test_rescoring_can_leave_out_a_comment(lab, file):
-    documents = {"commented": "# Polishes the\n#  kettle.\ndef other(): kettle", "named": "x = 1\ny = polishKettle(z)"}
+    documents = {
+        "commented": "# Polishes the\n#  kettle.\ndef other():\n  kettle",
+        "named": "x = 1\ny = polishKettle(z)",
+    }
     searcher = searching(lab, lab.index(documents), file)
     results = searcher.search_many(["Polishes the kettle."] * 2, leave_out=[{}, {"commented": "Polishes the kettle."}])
     assert [result.hits[0].id for result in results] == ["commented", "named"]

@@ -21,7 +21,7 @@ from qidf.lexicon.tokenizer import Tokenizer
 from qidf.lexicon.writing import writable, write
 from qidf.statistics.live import sampled_texts
 
-#: This many terms take about 1.5 GiB to build.
+#: This many terms take up to 1.6 GiB to build.
 MOST_TERMS = 4_000_000
 #: Terms with more parts than this, on average, reach the limit sooner.
 PARTS_PER_TERM = 8

@@ -23,7 +23,7 @@ from qidf.weighting import IdfForm
 LEXICON_Q = 0.9
 EXPANSIONS = 32
 #: Sources to rescore: as many as hold about this many words, within these bounds.
-RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 30_000, 20, 30
+RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 4000, 20, 30
 LONG_TEXT = 8000
 #: Lifts the terms that hold a lone identifier above all of its look-alikes.
 EXACT = 100.0
