@@ -6,7 +6,7 @@ BIN = .venv/bin
 demo: .venv/demo
 	$(BIN)/qidf demo
 
-test: .venv/dev
+test: .venv/dev .venv/browser
 	$(BIN)/pytest $(TESTS)
 
 lint: .venv/dev
@@ -14,6 +14,13 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# One test opens the report in a browser.
+.venv/browser: | .venv/dev
+	command -v chromium || command -v chromium-browser || command -v google-chrome \
+	  || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium >/dev/null; } \
+	  || $(BIN)/playwright install chromium
+	touch $@
 
 # The name of each target is the extra that it installs.
 .venv/demo .venv/dev: pyproject.toml

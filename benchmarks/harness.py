@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from qidf import throwaway
+from qidf import Connection, throwaway
 from qidf.cluster.client import Cluster
 
 #: A sweep by installing compiles more scripts than a node allows by default.
@@ -31,12 +31,12 @@ def arguments(description, **more):
 def cluster_of(options):
     """A cluster, whose URL is left in `options.url`."""
     if options.url:
-        yield Cluster(options.url)
+        yield Cluster(Connection(options.url, timeout=600))
     else:
         with throwaway.opensearch(
             os.environ.get("QIDF_TEST_VERSION", throwaway.VERSION), SETTINGS, "3g"
         ) as options.url:
-            yield Cluster(options.url)
+            yield Cluster(Connection(options.url, timeout=600))
 
 
 def seconds(work):

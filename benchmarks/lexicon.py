@@ -11,7 +11,8 @@ from statistics import fmean
 import psutil
 
 from benchmarks.corpora import ALL_SETS, Corpus
-from benchmarks.search import arguments, connected, judged, loaded, plain_match, race, through
+from benchmarks.harness import arguments, cluster_of
+from benchmarks.search import judged, loaded, plain_match, race, through
 from qidf.cluster.request import Request, path
 from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.lexicon.build import build_lexicon
@@ -102,18 +103,19 @@ def at_scale(cluster, url, index, file):
 
 
 def main():
-    parser = arguments(__doc__)
-    parser.add_argument("--files", type=Path, help="a folder of whole-file sets, from benchmarks.whole_files")
-    parser.add_argument("--sets", nargs="+", help="only these sets")
-    parser.add_argument("--queries", type=int, help="only this many of each set's test queries")
-    parser.add_argument("--scale", metavar="INDEX", help="only build on this large index, which must be at --url")
-    options = parser.parse_args()
+    options = arguments(
+        __doc__,
+        files={"flag": True, "type": Path, "help": "a folder of whole-file sets, from benchmarks.whole_files"},
+        sets={"flag": True, "nargs": "+", "help": "only these sets"},
+        queries={"flag": True, "type": int, "help": "only this many of each set's test queries"},
+        scale={"flag": True, "metavar": "INDEX", "help": "only build on this large index, which must be at --url"},
+    )
     if options.scale and not options.url:
-        parser.error("--scale needs --url")
+        sys.exit("--scale needs --url")
     folders = [options.datasets / name for name in ALL_SETS] + sorted(
         options.files.glob("*-files") if options.files else []
     )
-    with connected(options.url) as cluster, tempfile.TemporaryDirectory() as scratch:
+    with cluster_of(options) as cluster, tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "benchmark.lexicon"
         if options.scale:
             at_scale(cluster, options.url, options.scale, file)

@@ -1,16 +1,13 @@
 """The read-only route beside a plain `match`: python -m benchmarks.search DATASETS [--url URL]"""
 
-import argparse
 import time
 from collections import Counter, defaultdict
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+from contextlib import contextmanager
 from statistics import fmean
 
 from benchmarks.corpora import COMMENT_SETS, Corpus, drop, load
-from qidf import throwaway
-from qidf.cluster.client import Cluster, batches
-from qidf.cluster.connection import Connection
+from benchmarks.harness import arguments, cluster_of
+from qidf.cluster.client import batches
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of, search
 from qidf.metrics.ranking import ndcg
@@ -21,25 +18,12 @@ Q = 0.5
 ROUND = 50
 
 
-def arguments(description):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("datasets", type=Path, help="a folder of BEIR folders")
-    parser.add_argument("--url", help="a cluster to use, in place of a throwaway one")
-    return parser
-
-
-@contextmanager
-def connected(url):
-    with nullcontext(url) if url else throwaway.opensearch(heap="3g") as started:
-        yield Cluster(Connection(url=started, timeout=600))
-
-
 @contextmanager
 def loaded(cluster, name, documents, **options):
     try:
-        yield load(cluster, f"b-bench-{name}", documents, **options)
+        yield load(cluster, f"qidf-benchmark-{name}", documents, **options)
     finally:
-        drop(cluster, f"b-bench-{name}")
+        drop(cluster, f"qidf-benchmark-{name}")
 
 
 def plain_match(cluster, index):
@@ -113,11 +97,12 @@ def speed(cluster, corpora, each):
 
 
 def main():
-    parser = arguments(__doc__)
-    parser.add_argument("--only", choices=("shards", "speed"))
-    parser.add_argument("--queries", type=int, default=500, help="how many of each set's test queries to time")
-    options = parser.parse_args()
-    with connected(options.url) as cluster:
+    options = arguments(
+        __doc__,
+        only={"flag": True, "choices": ("shards", "speed")},
+        queries={"flag": True, "type": int, "default": 500, "help": "how many of each set's test queries to time"},
+    )
+    with cluster_of(options) as cluster:
         if options.only != "speed":
             shards(cluster, Corpus(options.datasets / "go"))
         if options.only != "shards":

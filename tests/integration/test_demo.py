@@ -34,7 +34,7 @@ def test_ctrl_c_leaves_no_process_and_no_folder(tmp_path):
         assert demo.poll() is None
     time.sleep(2)
     node = demo.children()[0]
-    folder = Path(node.cwd())
+    folder = Path(node.environ()["OPENSEARCH_TMPDIR"])
     demo.send_signal(signal.SIGINT)
     assert demo.communicate(timeout=30)[1].endswith("Interrupted.\n")
     assert (demo.returncode, node.is_running(), folder.exists()) == (1, False, False)

@@ -51,7 +51,7 @@ def test_shell_examples_run(run, text):
 
 @pytest.mark.parametrize("text", examples("python"))
 def test_python_examples_run(run, url, text):
-    run([sys.executable, "-c"], f"client = {url!r}\n{text}")
+    run([sys.executable, "-P", "-c"], f"client = {url!r}\n{text}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

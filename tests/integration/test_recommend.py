@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from qidf import install_similarity, recommend_q, status
+from qidf import Searcher, install_similarity, recommend_q, status
 from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from support import corpus
-from support.relay import Relay
+from support.relay import Relay, error
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,8 @@ def test_an_analyzer_that_splits_identifiers_is_noticed(lab, url, code):
     assert found.q >= 0.85
     assert "splits them" in found.reason
     assert found.reindex_advice is None
+    with Relay(url, lambda call, forward: error(403) if "termvectors" in call.path else forward(call)) as relay:
+        assert Searcher(relay.url, found.index).search("parse").q == found.q
 
 
 def test_prose_is_left_alone_and_an_install_on_it_is_offered_a_rollback(url, qidf, prose):

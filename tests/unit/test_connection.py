@@ -58,7 +58,7 @@ def test_a_name_cannot_leave_its_place_in_a_path():
         ({"number": "3.5.0-SNAPSHOT", "distribution": "opensearch"}, "OpenSearch 3.5", False, "mode"),
         (
             {"number": "7.10.2", "distribution": "opensearch", "lucene_version": "9.12.1"},
-            "OpenSearch 2.17",
+            "OpenSearch 2.18",
             False,
             "mode",
         ),

@@ -49,8 +49,8 @@ class Commands(click.Group):
         except OSError as error:
             place = f": {error.filename}" if error.filename else ""
             raise click.ClickException(printable(f"{error.strerror or error}{place}. Check the path.")) from None
-        except KeyboardInterrupt:
-            raise click.ClickException("Interrupted.") from None
+        except KeyboardInterrupt as error:
+            raise click.ClickException(" ".join(["Interrupted.", *getattr(error, "__notes__", ())])) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

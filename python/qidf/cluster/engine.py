@@ -9,6 +9,7 @@ from qidf.errors import QidfError
 PARALLEL_COLLECTION = "search.query_phase_parallel_collection_enabled"
 #: Elasticsearch gives each thread of a search at least 50,000 documents.
 PARALLEL_FROM_DOCUMENTS = 100_000
+OPENSEARCH_BY_LUCENE = (((10,), (3, 0)), ((9, 12), (2, 18)), ((9, 9), (2, 12)), ((), (1, 0)))
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,9 @@ class Engine:
         version = int(number[1]), int(number[2])
         opensearch = about.get("distribution") == "opensearch" or "OpenSearch" in banner.get("tagline", "")
         if opensearch and version == (7, 10):
-            # In compatibility mode OpenSearch claims 7.10.2. Its Lucene version still tells which it is.
+            # In compatibility mode OpenSearch claims 7.10.2. Its Lucene version tells which it is at least.
             lucene = tuple(map(int, re.findall(r"\d+", about.get("lucene_version", ""))[:2]))
-            version = (2, 17) if lucene >= (9, 11) else (2, 12) if lucene >= (9, 9) else (1, 0)
-            version = (2, 15) if lucene == (9, 10) else version
+            version = next(earliest for least, earliest in OPENSEARCH_BY_LUCENE if lucene >= least)
         if not opensearch and version < (7, 10):
             raise QidfError(f"Elasticsearch {number[0]} is too old. qidf needs 7.10 or later.")
         return cls(opensearch, version, about.get("build_flavor") == "serverless")

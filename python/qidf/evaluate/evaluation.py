@@ -153,6 +153,8 @@ def evaluate_q(
         gained=_examples(sweep, before, after, 1),
         lost=_examples(sweep, before, after, -1),
     )
+    if lexicon and any(query.leave_out for query in judged.queries):
+        result.notes.append("The lexicon's run leans high: a query's own comment can make its document a candidate.")
     if not sweep_only:
         from qidf.evaluate.reindexing import estimate_reindexed  # scipy is slow to load
 

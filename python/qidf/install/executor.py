@@ -94,6 +94,7 @@ def execute(cluster: Cluster, journal: Journal) -> None:
                 return
             if isinstance(error, QidfError):
                 raise QidfError(f"{cause} Everything is as it was before.") from error
+            error.add_note("Everything is as it was before.")
             raise
         try:
             lock.release()

@@ -16,8 +16,8 @@ from qidf.install.journal import journals_on
 from qidf.install.lineage import is_leftover, relatives
 from qidf.install.operations import indices_behind
 from qidf.install.restoring import stopping_point
-from qidf.recommend.predictor import NOTICEABLE_Q
-from qidf.recommend.recommendation import recommend_for
+from qidf.recommend.predictor import NOTICEABLE_Q, q_from_index
+from qidf.recommend.profiling import profile_of
 from qidf.similarity.record import Route, records_of
 from qidf.weighting import IdfForm
 
@@ -79,14 +79,15 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
         if len(together) < record.indices:
             continue
         try:
-            now = recommend_for(Target.resolve(cluster, name, field, together))
+            profile = profile_of(Target.resolve(cluster, name, field, together))
         except QidfError as error:
             yield f"Could not check whether q still fits `{field}`: {error}"
             continue
-        if min(abs(now.q - record.index_q), abs(now.q - record.formula.q)) > NOTICEABLE_Q + 1e-9:
+        now = q_from_index(profile) if profile else record.index_q
+        if min(abs(now - record.index_q), abs(now - record.formula.q)) > NOTICEABLE_Q + 1e-9:
             yield (
                 f"The index has changed since the install: it suggested q = {record.index_q:g} for `{field}` then, "
-                f"and suggests {now.q:g} now. Run `qidf install-similarity {name}` again."
+                f"and suggests {now:g} now. Run `qidf install-similarity {name}` again."
             )
 
 

@@ -83,7 +83,7 @@ def _notes(target: Target, scale: float, has_queries: bool) -> Iterator[str]:
     if target.shards > 1:
         yield (
             f"Each of the {target.shards} shards scores by its own df, which q-log magnifies: expect to lose about a "
-            "third of the gain on 5 shards, and most of it on 20. Searching with search_type=dfs_query_then_fetch "
+            "fifth of the gain on 5 shards, and half on 20. Searching with search_type=dfs_query_then_fetch "
             "wins it back, for one more round trip to the shards."
         )
 

@@ -1,12 +1,12 @@
 """q from a profile: one less a weighted sum of a few features. `python -m benchmarks.predictor` fits the weights."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from qidf.recommend.profile import IndexProfile, LogProfile, index_profile
+from qidf.recommend.profile import IndexProfile, LogProfile
 
 Features = Mapping[str, float]
 
@@ -78,7 +78,3 @@ def q_from_index(index: IndexProfile) -> float:
 
 def q_from_log(index: IndexProfile, log: LogProfile) -> float:
     return 1.0 if index.documents < FEWEST_DOCUMENTS else FROM_LOG.predict(features(index, log))
-
-
-def q_from_texts(texts: Sequence[str], documents: int) -> float:
-    return q_from_index(index_profile(texts, documents))

@@ -15,15 +15,15 @@ from qidf.metrics.ranking import Grades
 from qidf.recommend import reasons
 from qidf.recommend.judged_choice import choose_by_judgments
 from qidf.recommend.predictor import CAUTIOUS_Q, FEWEST_QUERIES, q_from_index, q_from_log
-from qidf.recommend.profile import SAMPLED_CHARACTERS, SAMPLED_DOCUMENTS, IndexProfile, index_profile, log_profile
+from qidf.recommend.profile import IndexProfile, log_profile
+from qidf.recommend.profiling import profile_of
 from qidf.recommend.result import Recommendation, Source, TermWeight
 from qidf.replay.judged import GRID, Judged
 from qidf.replay.queries import AnalyzedQueries, evenly_spaced
 from qidf.replay.rescoring import ANCHORS, Replay
 from qidf.statistics.hapax import df_distribution, hapax_density, sample_of
-from qidf.statistics.sample import Sample, random_addresses
+from qidf.statistics.sample import Sample
 from qidf.statistics.shards import ShardStatistics
-from qidf.statistics.vectors import analyzed, length_of, texts_of
 from qidf.weighting import PAPER_SLOPE, IdfForm, idf, paper_q
 
 Method = Literal["auto", "paper"]
@@ -66,18 +66,6 @@ def _examples(sample: Sample, q: float, form: IdfForm) -> list[TermWeight]:
     ]
 
 
-def _profile(shards: ShardStatistics) -> IndexProfile | None:
-    """None where the index keeps no sources."""
-    target = shards.target
-    texts = [
-        text[:SAMPLED_CHARACTERS]
-        for text in texts_of(target, random_addresses(target, SAMPLED_DOCUMENTS), shards.mean_length)
-    ]
-    if not any(texts):
-        return None
-    return index_profile(texts, shards.live, len(shards.shards), lambda text: length_of(next(analyzed(target, [text]))))
-
-
 def _with_queries(
     shards: ShardStatistics, profile: IndexProfile | None, evidence: Evidence, form: IdfForm, choice: Choice
 ) -> Choice:
@@ -107,7 +95,7 @@ def _with_queries(
 
 def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> Recommendation:
     shards, density = sample.shards, hapax_density(sample)
-    q_paper, profile = round(paper_q(density.value), 3), _profile(shards)
+    q_paper, profile = round(paper_q(density.value), 3), profile_of(shards.target)
     if profile:
         choice = from_index = Choice(q_from_index(profile), "index", reasons.about_index(profile))
     else:
@@ -136,10 +124,6 @@ def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> R
     )
 
 
-def recommend_for(target: Target, evidence: Evidence | None = None, exact: bool = False) -> Recommendation:
-    return recommend(sample_of(ShardStatistics(target), exact), evidence or Evidence())
-
-
 def recommend_q(
     cluster: object,
     index: str,
@@ -152,4 +136,4 @@ def recommend_q(
 ) -> Recommendation:
     """Read the field's statistics and recommend a q. Changes nothing."""
     evidence = Evidence.of(queries, qrels, method)
-    return recommend_for(Target.resolve(connect(cluster), index, field), evidence, exact)
+    return recommend(sample_of(ShardStatistics(Target.resolve(connect(cluster), index, field)), exact), evidence)
