@@ -55,7 +55,7 @@ def test_where_close_is_disabled_the_other_routes_are_named(lab, url, index, ali
     with pytest.raises(QidfError, match=r"forbids closing.*--via clone.*qidf search"):
         install_similarity(url, index, q=0.5)
     assert lab.state(index) == state
-    install_similarity(url, alias, q=0.5, via="clone")
+    assert "A rollback needs" in install_similarity(url, alias, q=0.5, via="clone").notes[0]
     assert status(url, alias).installed
     assert "forbids closing" in rollback(url, alias, dry_run=True).obstacles[0]
 

@@ -132,6 +132,17 @@ def test_the_right_to_read_documents_is_enough(lab, url, large):
         assert recommend_q(relay.url, index) == recommend_q(url, index)
 
 
+def test_a_host_that_hides_the_shard_count_gives_the_same_figure(lab, url, code):
+    index = lab.index(code[0], 3)
+
+    def serverless(call, forward):
+        status, reply = forward(call)
+        return status, reply.replace(b"index.number_of_shards", b"index.hidden_by_the_host")
+
+    with Relay(url, serverless) as relay:
+        assert recommend_q(relay.url, index) == recommend_q(url, index)
+
+
 def test_the_command_prints_a_summary_or_one_json_object(qidf, index, code):
     found = json.loads(qidf("recommend-q", index, "--json", "--method", "paper").stdout)
     assert found["h_tok"] == pytest.approx(h_tok(code[0]))

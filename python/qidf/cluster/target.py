@@ -1,6 +1,6 @@
 """From the name that a user typed to the indices and the field behind it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from qidf.cluster.client import Cluster
@@ -11,6 +11,7 @@ from qidf.errors import ClusterError, QidfError
 
 #: The engines refuse a request line of more than 4 KiB.
 LONGEST_EXPRESSION = 3000
+SHARDS = "index.number_of_shards"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Index:
 
     @property
     def shards(self) -> int:
-        return int(self.settings.get("index.number_of_shards", 1))
+        return int(self.settings[SHARDS])
 
 
 def describe(cluster: Cluster, name: str, expand: str = "open", missing_ok: bool = False) -> list[Index]:
@@ -58,17 +59,25 @@ def _describe_as_reader(cluster: Cluster, name: str) -> list[Index]:
             owner = owner.setdefault(inside, {}).setdefault(part, {})
             inside = "properties" if owner.get("type", "object") in ("object", "nested") else "fields"
         owner["type"] = types[key]
-    shards = {index: search(cluster, index, {"size": 0})["_shards"]["total"] for index in reply["indices"]}
-    return [Index(index, {"index.number_of_shards": count}, mappings) for index, count in sorted(shards.items())]
+    return [Index(index, {}, mappings) for index in sorted(reply["indices"])]
+
+
+def _with_shard_count(cluster: Cluster, index: Index) -> Index:
+    """A reader cannot see the setting, and serverless hosts hide it, but every search reports it."""
+    if SHARDS in index.settings:
+        return index
+    total = search(cluster, index.name, {"size": 0, "track_total_hits": False})["_shards"]["total"]
+    return replace(index, settings=index.settings | {SHARDS: total})
 
 
 def describe_readable(cluster: Cluster, name: str) -> list[Index]:
     try:
-        return describe(cluster, name)
+        indices = describe(cluster, name)
     except ClusterError as error:
         if not error.unavailable or error.kind == "index_not_found_exception":
             raise
-    return _describe_as_reader(cluster, name) or describe(cluster, name)
+        indices = _describe_as_reader(cluster, name) or describe(cluster, name)
+    return [_with_shard_count(cluster, index) for index in indices]
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ class Target:
 
     @classmethod
     def resolve(cls, cluster: Cluster, name: str, field: str | None, indices: list[Index] | None = None) -> "Target":
-        indices = indices or describe_readable(cluster, name)
+        indices = [_with_shard_count(cluster, index) for index in indices or describe_readable(cluster, name)]
         for index in indices:
             field = choose_field(index.fields, field, index.name)
         assert field is not None

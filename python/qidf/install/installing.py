@@ -1,18 +1,16 @@
 """The plan of an install."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from qidf.cluster import administration as admin
 from qidf.cluster.target import Index, Target
-from qidf.errors import QidfError
 from qidf.install import checks, race
-from qidf.install.plan import Choices, Finding, Plan
+from qidf.install.effects import consequences, side_effects, similarity_of
+from qidf.install.plan import Choices, Plan
 from qidf.install.routes import Change, add_route
 from qidf.install.scale import scale_from_queries, scale_from_sample
 from qidf.install.steps import Verify
-from qidf.judgments.files import Query
 from qidf.recommend.predictor import NOTICEABLE_Q
 from qidf.recommend.recommendation import Evidence, recommend
 from qidf.recommend.result import Recommendation
@@ -24,68 +22,7 @@ from qidf.statistics.sample import Sample
 from qidf.statistics.shards import ShardStatistics
 from qidf.weighting import Formula, IdfForm
 
-BUILT_IN = ("BM25", "LegacyBM25", "boolean", "classic")
 PROBE_TERMS = 5
-
-
-def _similarity(index: Index, field: str) -> str:
-    """The name of the similarity that the field follows, if qidf may redefine it."""
-    name = index.fields[field].similarity
-    kind = index.settings.get(f"index.similarity.{name}.type", "BM25")
-    where = f"`{field}` in `{index.name}`"
-    if name in BUILT_IN:
-        raise QidfError(
-            f'{where} is pinned to the built-in similarity "{name}", which no setting can change. '
-            f"Use {checks.READ_ONLY_ROUTE}."
-        )
-    if kind not in ("BM25", "LegacyBM25") and name not in records_of(index):
-        what = "a scripted similarity that qidf did not install" if kind == "scripted" else f"{kind}, not BM25"
-        raise QidfError(f"{where} follows `{name}`, which is {what}. qidf leaves it alone; choose another --field.")
-    return name
-
-
-def _followers(index: Index, similarity: str) -> list[str]:
-    scored = (field for field in index.fields.values() if field.type in ("text", "keyword", "search_as_you_type"))
-    return [field.name for field in scored if field.similarity == similarity and field.mapping.get("index", True)]
-
-
-def _side_effects(target: Target, queries: Sequence[Query]) -> Iterator[Finding]:
-    for index in target.indices:
-        similarity = _similarity(index, target.field)
-        for field in (index.fields[name] for name in _followers(index, similarity)):
-            options = field.mapping.get("index_options", "docs" if field.type == "keyword" else "positions")
-            if options == "docs" and field.mapping.get("norms", field.type != "keyword"):
-                yield Finding(
-                    message=f"`{field.name}` in `{index.name}` has index_options: docs. Documents written while the "
-                    "script is installed get other lengths there, which a rollback cannot undo.",
-                    risk="docs-only-norms",
-                )
-    if not target.cluster.engine.opensearch and any("combined_fields" in query.kinds for query in queries):
-        message = "Your queries use combined_fields, which Elasticsearch refuses once the similarity is not BM25."
-        yield Finding(message=f"{message} Change them to multi_match first.", risk="combined-fields")
-
-
-def _notes(target: Target, scale: float, has_queries: bool) -> Iterator[str]:
-    yield "The analyzer, the mappings and the documents are untouched. `qidf rollback` restores settings and scores."
-    others = {name for index in target.indices for name in _followers(index, _similarity(index, target.field))}
-    if others := others - {target.field}:
-        yield f"These fields follow the same similarity, and change too: {', '.join(f'`{n}`' for n in sorted(others))}."
-    if scale != 1:
-        basis = "your queries" if has_queries else "queries made from sampled documents (--queries uses yours)"
-        yield (
-            f"Scores are multiplied by {scale:g}, to keep the median top score of {basis}. "
-            "Their spread widens: check any min_score."
-        )
-    if target.cluster.engine.serial_search_settings:
-        yield "Concurrent segment search is turned off for the index, since it gives a script wrong scores."
-    if not target.cluster.engine.opensearch and not has_queries:
-        yield "Elasticsearch refuses combined_fields queries under a scripted similarity. --queries checks yours."
-    if target.shards > 1:
-        yield (
-            f"Each of the {target.shards} shards scores by its own df, which q-log magnifies: expect to lose about a "
-            "fifth of the gain on 5 shards, and half on 20. Searching with search_type=dfs_query_then_fetch "
-            "wins it back, for one more round trip to the shards."
-        )
 
 
 def _probe_terms(sample: Sample) -> dict[int, list[str]]:
@@ -109,7 +46,7 @@ def _bm25_formulas(target: Target, terms: dict[int, list[str]], records: list[Re
     multiplies = any(formula.gain != 1 for formula in seen.values())
 
     def from_settings(index: Index) -> Formula:
-        prefix = f"index.similarity.{_similarity(index, target.field)}"
+        prefix = f"index.similarity.{similarity_of(index, target.field)}"
         k1, b = float(index.settings.get(f"{prefix}.k1", 1.2)), float(index.settings.get(f"{prefix}.b", 0.75))
         return Formula(k1=k1, b=b, gain=k1 + 1 if multiplies else 1.0)
 
@@ -136,7 +73,7 @@ def _chosen_q(advice: Recommendation, installed: list[Record]) -> float:
 def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evidence, choices: Choices) -> Plan:
     """`q` is None for the recommended one."""
     cluster, queries = target.cluster, list(evidence.queries.values())
-    records = [records_of(index).get(_similarity(index, target.field)) for index in target.indices]
+    records = [records_of(index).get(similarity_of(index, target.field)) for index in target.indices]
     installed = [record for record in records if record]
     sample = sample_of(ShardStatistics(target))
     advice = recommend(sample, evidence if q is None else Evidence(), form)
@@ -163,7 +100,7 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
         cluster_before = cluster_before or switch.old
     changes = []
     for at, (index, earlier) in enumerate(zip(target.indices, records, strict=True)):
-        name, formula = _similarity(index, target.field), replace(bm25[at], q=q, form=form, scale=plan.scale)
+        name, formula = similarity_of(index, target.field), replace(bm25[at], q=q, form=form, scale=plan.scale)
         written: Settings = {**similarity_settings(name, formula), **cluster.engine.serial_search_settings}
         record = Record(
             similarity=name,
@@ -188,7 +125,7 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
         plan.summary = f"q = {q:g} ({form}) is already installed on `{target.name}`. Nothing to do."
         return plan
     plan.summary = f"Install q = {q:g} ({form} IDF) on `{target.field}` of `{target.name}`, on {cluster.engine}"
-    plan.weigh([*checks.for_scripts(settings), *_side_effects(target, queries)], choices)
+    plan.weigh([*checks.for_scripts(settings), *side_effects(target, queries)], choices)
     add_route(plan, cluster, target.name, changes, choices, settings)
-    plan.notes += _notes(target, plan.scale, bool(queries))
+    plan.notes += consequences(target, plan.scale, bool(queries))
     return plan

@@ -24,8 +24,8 @@ def is_exposed(cluster: Cluster, indices: list[Index], settings: admin.ClusterSe
     for index in indices:
         statistics = admin.index_statistics(cluster, index.name, "docs")
         if statistics is None:
-            total = total_of(search(cluster, index.name, counting({"match_all": {}})))
-            sizes = [total / index.shards]
+            reply = search(cluster, index.name, counting({"match_all": {}}))
+            sizes = [total_of(reply) / reply["_shards"]["total"]]
         else:
             sizes = [c["docs"]["count"] + c["docs"]["deleted"] for cs in statistics["shards"].values() for c in cs]
         if max(sizes, default=0) >= PARALLEL_FROM_DOCUMENTS:

@@ -86,8 +86,11 @@ def add_route(
     if choices.via == "clone" and not closed:
         plan.weigh(list(checks.for_clone(cluster, name, indices, settings)), choices)
         plan.steps += _by_clone(cluster, changes, choices.max_write_block)
+        closing = list(checks.for_closing(cluster, settings, "A rollback needs that allowed for a moment"))
         if any(isinstance(step, Reconfigure) for step in plan.steps):
-            plan.weigh(list(checks.for_closing(cluster, settings, "Allow it for a moment")), choices)
+            plan.weigh(closing, choices)
+        else:
+            plan.notes += [finding.message for finding in closing]
         plan.notes += [
             "Reads through the alias never fail. Writes are rejected with 403 until the swap, for at most "
             f"{choices.max_write_block:g} s, and clients do not retry a 403 by themselves.",

@@ -1,7 +1,7 @@
 """A real, disposable OpenSearch on loopback, for the demo, the tests and the benchmarks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from qidf import progress
 from qidf.errors import QidfError, import_extra
@@ -32,9 +32,14 @@ def in_docker(version: str, settings: dict[str, str], heap: str) -> Iterator[str
     for name, value in (variables | settings).items():
         container.with_env(name, value)
     # The node has no authentication, so its port must not be published beyond loopback.
-    container.with_bind_ports(9200, ("127.0.0.1", None))
-    with container:
-        url = f"http://127.0.0.1:{container.get_exposed_port(9200)}"
+    container.ports["9200/tcp"] = ("127.0.0.1", None)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(container)
+        except import_extra("docker", "demo").errors.DockerException as error:
+            raise QidfError(f"Docker could not start OpenSearch: {error}. Check the engine, or stop it.") from error
+        port = container.get_docker_client().port(container.get_wrapped_container().id, 9200)
+        url = f"http://127.0.0.1:{port}"
         with progress.task(f"Starting OpenSearch {version} in Docker"):
             if not wait_until_ready(url):
                 raise QidfError("OpenSearch did not start in Docker. Give the engine 2 GiB of memory or more.")
