@@ -119,6 +119,17 @@ def test_a_comment_that_is_indexed_scores_as_if_it_were_not(lab, url, index, cod
     assert scores(commented, Query(comment, {key: comment})) == scores(index, comment) != [1, 1, 1]
 
 
+def test_an_index_with_term_vectors_but_no_sources_is_swept_and_the_rest_left_out(lab, url, index, code):
+    mappings = {"_source": {"enabled": False}, "properties": {"text": {"type": "text", "term_vector": "yes"}}}
+    queries = dict(list(code[1].items())[:20])
+    files = {"queries": queries, "qrels": {key: {key: 1} for key in queries}, "q": [0.5]}
+    result = evaluate_q(url, lab.index(code[0], mappings=mappings), **files)
+    assert result.runs == evaluate_q(url, index, **files, sweep_only=True).runs
+    assert "no sources" in result.notes[-1]
+    with pytest.raises(QidfError, match="neither its text"):
+        evaluate_q(url, lab.index(code[0], mappings=mappings | {"properties": {"text": {"type": "text"}}}), **files)
+
+
 def test_ids_that_match_nothing_are_counted_and_all_of_them_are_an_error(url, index, code):
     queries = {"d1": code[1]["d1"], "d2": code[1]["d2"], "unjudged": "x"}
     qrels = {"d1": {"d1": 1, "gone": 1}, "d2": {"d2": 1}, "unasked": {"d3": 1}}

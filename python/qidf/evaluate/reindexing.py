@@ -17,6 +17,7 @@ from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.metrics.ranking import ndcg
 from qidf.replay.judged import held_out
 from qidf.search.budget import tokens_in
+from qidf.statistics.live import sampled_texts
 from qidf.statistics.sample import random_addresses
 from qidf.statistics.vectors import batch_size, texts_of
 from qidf.weighting import idf, saturation, stored_length
@@ -44,6 +45,8 @@ def _rivals(sweep: Sweep) -> list[Address]:
 def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | None:
     """None where the index keeps no sources to analyze. Notes the tokens of each document that it reads in `sizes`."""
     shards, queries, formula = sweep.analyzed.shards, sweep.analyzed.queries, sweep.formulas[0][0]
+    if not any(sampled_texts(shards.target, 8)):
+        return None
     addresses: list[Address] = []
     if shards.live * shards.mean_length <= MOST_TOKENS:
         certain, total, documents = shards.live, shards.live, _everything(sweep)
@@ -69,8 +72,6 @@ def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | N
     left = [(at, *item) for at, query in enumerate(queries) for item in query.leave_out.items()]
     counts = analyze(chain((query.text for query in queries), (text for _, _, text in left), texts())).counts
     asked, without, held = (counts[a:b] for a, b in pairwise((0, len(queries), len(queries) + len(left), None)))
-    if not held.nnz:
-        return None
     # Each document drawn at random stands for its share of those not read.
     stands_for = np.ones(len(addresses))
     stands_for[certain:] = (shards.live - certain) / max(len(addresses) - certain, 1)

@@ -14,7 +14,7 @@ from qidf.cluster.searching import Address
 from qidf.replay.pool import gather
 from qidf.replay.queries import AnalyzedQueries
 from qidf.statistics.vectors import analyzed as vectors_of_texts
-from qidf.statistics.vectors import batch_size, length_of, term_vectors
+from qidf.statistics.vectors import batch_size, length_of, term_vectors, unreadable
 from qidf.weighting import Floats, Formula, stored_length
 
 #: Within 0.003 of NDCG@10 of really installing any q from 0 to 1.
@@ -112,6 +112,8 @@ class Replay:
                     if without:
                         lengths[pair] = max(lengths[pair] - measure(without), 1)
                 advance(1)
+        if order and not entries and not lost:
+            raise unreadable(target)
         table = np.frombuffer(entries, dtype=np.int32).reshape(-1, 4)
         table = table[np.lexsort((table[:, 1], table[:, 0]))]
         self._pair, column, self._tf, self._repeats = table.T

@@ -14,9 +14,8 @@ from qidf.cluster.client import batches, concurrently
 from qidf.cluster.request import Json
 from qidf.cluster.searching import SAME_COPIES, Address, has_field, hits_of, scan, search
 from qidf.cluster.target import Target
-from qidf.errors import QidfError
 from qidf.statistics.shards import Counts, ShardStatistics
-from qidf.statistics.vectors import term_vectors
+from qidf.statistics.vectors import term_vectors, unreadable
 
 PAGE = 5000
 FEWEST_LOOKED_UP = 2000
@@ -131,10 +130,7 @@ class Sample:
                 self.documents.append((terms, np.array([e["term_freq"] for e in vector.values()], dtype=np.int32)))
                 advance(1)
         if not numbers:
-            raise QidfError(
-                f"The terms of `{target.field}` cannot be read: the index keeps neither its text in `_source` nor "
-                "its term vectors. `qidf search --q NUMBER` needs neither."
-            )
+            raise unreadable(target)
 
     def _live_df(self, terms: list[str], held: Counts) -> Counts:
         stored = self.shards.frequencies(terms).sum(axis=0)

@@ -6,6 +6,7 @@ from qidf.cluster.client import batches, concurrently
 from qidf.cluster.request import Json, Request
 from qidf.cluster.searching import REQUEST_BYTES, Address
 from qidf.cluster.target import Target
+from qidf.errors import QidfError
 
 TOKENS_PER_REQUEST = 40_000
 DOCUMENTS_PER_REQUEST = 400
@@ -66,6 +67,14 @@ def term_vectors(target: Target, addresses: Iterable[Address], mean_length: floa
 
     for vectors in concurrently(fetch, batches(addresses, batch_size(mean_length))):
         yield from vectors
+
+
+def unreadable(target: Target) -> QidfError:
+    """For when every term vector came back empty."""
+    return QidfError(
+        f"The terms of `{target.field}` cannot be read: the index keeps neither its text in `_source` nor "
+        "its term vectors. `qidf search` needs neither."
+    )
 
 
 def length_of(vector: Json) -> int:
