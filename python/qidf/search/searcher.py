@@ -22,6 +22,7 @@ from qidf.statistics.analysis import checked_text
 from qidf.weighting import IdfForm, checked_form, checked_q
 
 TEXTS_AT_ONCE = 200
+WORDS_AT_ONCE = 600_000
 HITS_PER_REQUEST = 500
 FEWEST_CLAUSES = 4
 TOO_MANY_CLAUSES = re.compile("maxClauseCount|too.many.(nested.)?clauses")
@@ -103,7 +104,11 @@ class Searcher:
         if leave_out is not None and len(leave_out) != len(checked):
             raise QidfError(f"`leave_out` needs one mapping for each text: {len(checked)}, not {len(leave_out)}.")
         work = zip(checked, leave_out or [{}] * len(checked), strict=True)
-        return [result for batch in batches(work, TEXTS_AT_ONCE) for result in self._answer(batch, wanted)]
+        expander = self._current_view().expander
+        # A batch holds the sources of all its candidates until they are rescored.
+        words = expander.mean_length * expander.rescored if expander else 1
+        at_once = max(1, min(TEXTS_AT_ONCE, int(WORDS_AT_ONCE / max(words, 1))))
+        return [result for batch in batches(work, at_once) for result in self._answer(batch, wanted)]
 
     def _new_view(self) -> View:
         return View(self._cluster, self._index, self._fields, self._cache_bytes, self._lexicon)
