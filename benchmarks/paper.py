@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.corpora import Corpus
 from benchmarks.harness import arguments, cluster_of, table
 from benchmarks.matrix import GRID, Matrix, q_log
+from qidf.evaluate.depth import BUDGETS
 from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.search.budget import tokens_in
 from qidf.statistics.hapax import DF_BINS, bin_labels
@@ -20,7 +21,6 @@ from qidf.weighting import idf, paper_q
 
 GAMMAS = (1, 1.5, 2, 3, 4, 6, 8)
 SIZES = (1000, 3000, 10_000, 30_000, 100_000)
-BUDGETS = (2048, 4096, 8192, 16384, 32768)
 
 
 def idf_to_gamma(gammas):

@@ -58,7 +58,6 @@ def _recount(target: Target, terms: list[str]) -> list[int]:
 class Sample:
     def __init__(self, shards: ShardStatistics) -> None:
         self.shards = shards
-        self.addresses: list[Address] = []
         #: Each term's number, which indexes `df`.
         self.vocabulary: dict[str, int] = {}
         #: For each document, its terms' numbers and their frequencies.
@@ -72,7 +71,7 @@ class Sample:
 
     def draw(self, count: int) -> None:
         """Add up to `count` more random documents."""
-        wanted = len(self.addresses) + count
+        wanted = len(self.documents) + count
 
         def addresses() -> Iterator[Address]:
             for start in range(0, count, PAGE):
@@ -81,8 +80,8 @@ class Sample:
                 yield from map(Address.of, page)
 
         known = len(self.vocabulary)
-        self._read(addresses(), "Sampling documents", min(count, self.shards.live - len(self.addresses)))
-        if len(self.addresses) < wanted or len(self.addresses) >= self.shards.live:
+        self._read(addresses(), "Sampling documents", min(count, self.shards.live - len(self.documents)))
+        if len(self.documents) < wanted or len(self.documents) >= self.shards.live:
             self._take_as_whole()
         else:
             self._look_up(known)
@@ -119,13 +118,8 @@ class Sample:
     def _read(self, addresses: Iterable[Address], label: str, total: int) -> None:
         target, numbers = self.shards.target, self.vocabulary
 
-        def noted() -> Iterator[Address]:
-            for address in addresses:
-                self.addresses.append(address)
-                yield address
-
         with progress.task(label, total) as advance:
-            for vector in term_vectors(target, noted(), self.shards.mean_length):
+            for vector in term_vectors(target, addresses, self.shards.mean_length):
                 terms = np.array([numbers.setdefault(term, len(numbers)) for term in vector], dtype=np.int32)
                 self.documents.append((terms, np.array([e["term_freq"] for e in vector.values()], dtype=np.int32)))
                 advance(1)

@@ -28,16 +28,15 @@ def _request(target: Target, documents: list[Json], options: dict[str, bool]) ->
     return [document.get("term_vectors", {}).get(target.field, {}).get("terms", {}) for document in reply["docs"]]
 
 
-def sources(target: Target, addresses: Sequence[Address], paths: Sequence[str] = ()) -> list[Json]:
-    """The documents as hits, with the field's text and `paths` in their source."""
-    documents = [address.in_request() | {"_source": [*target.source_paths, *paths]} for address in addresses]
-    found: list[Json] = target.cluster.read(Request("POST", "/_mget", {"realtime": False}, {"docs": documents}))["docs"]
-    return found
+def _texts(target: Target, addresses: Sequence[Address]) -> list[str]:
+    documents = [address.in_request() | {"_source": target.source_paths} for address in addresses]
+    reply = target.cluster.read(Request("POST", "/_mget", {"realtime": False}, {"docs": documents}))
+    return list(map(target.text_of, reply["docs"]))
 
 
 def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -> Iterator[str]:
-    for found in concurrently(lambda batch: sources(target, batch), batches(addresses, batch_size(mean_length))):
-        yield from map(target.text_of, found)
+    for texts in concurrently(lambda batch: _texts(target, batch), batches(addresses, batch_size(mean_length))):
+        yield from texts
 
 
 def analyzed(target: Target, texts: Iterable[str], **options: bool) -> Iterator[Json]:
@@ -63,7 +62,7 @@ def term_vectors(target: Target, addresses: Iterable[Address], mean_length: floa
         if len(target.source_paths) == 1:
             return _request(target, [address.in_request() for address in batch], options)
         # The engine rebuilds a vector from the field's own source, and misses what `copy_to` added.
-        return list(analyzed(target, map(target.text_of, sources(target, batch)), **options))
+        return list(analyzed(target, _texts(target, batch), **options))
 
     for vectors in concurrently(fetch, batches(addresses, batch_size(mean_length))):
         yield from vectors
