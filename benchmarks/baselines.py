@@ -4,9 +4,9 @@ from collections import Counter
 from contextlib import closing
 
 import numpy as np
+from more_itertools import chunked
 
 from qidf.cluster import administration as admin
-from qidf.cluster.client import batches
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of, scan
 from qidf.metrics.ranking import ndcg
@@ -16,7 +16,7 @@ from qidf.weighting import Formula
 
 
 def plain_match(cluster, index, texts, **header):
-    for batch in batches(texts, 100):
+    for batch in chunked(texts, 100):
         lines = [line for text in batch for line in (header, {"query": {"match": {"text": text}}, "_source": False})]
         yield from cluster.read(Request("POST", path(index, "_msearch"), body=lines))["responses"]
 

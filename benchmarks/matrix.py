@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import Stemmer
+from more_itertools import chunked
 from scipy import sparse
 
 from benchmarks.corpora import drop, load
-from qidf.cluster.client import batches, concurrently
+from qidf.cluster.client import concurrently
 from qidf.cluster.target import Target
 from qidf.evaluate.identifiers import Numbering, analyze, counts_of
 from qidf.statistics.vectors import analyzed
@@ -25,7 +26,7 @@ def _standard(cluster, texts, cache):
     if not cache.exists():
         target = Target.resolve(cluster, load(cluster, "qidf-benchmark-analyzer", []), "text")
         terms, columns, counts = Numbering(), [], []
-        for vectors in concurrently(lambda batch: list(analyzed(target, batch)), batches(texts, 100)):
+        for vectors in concurrently(lambda batch: list(analyzed(target, batch)), chunked(texts, 100)):
             columns += [np.fromiter(map(terms.__getitem__, vector), np.int32) for vector in vectors]
             counts += [np.fromiter((entry["term_freq"] for entry in v.values()), np.float32) for v in vectors]
         drop(cluster, target.name)

@@ -22,7 +22,8 @@ from benchmarks.harness import arguments, cluster_of, peak_mib, qidf, seconds, s
 from benchmarks.lexicon import DELIMITED, reindexed
 from qidf.cluster.client import Cluster
 from qidf.cluster.target import describe
-from qidf.judgments.files import Query, write_beir
+from qidf.judgments.queries import Query
+from qidf.judgments.writing import write_beir
 from qidf.replay.judged import GRID
 
 

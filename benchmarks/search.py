@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from statistics import fmean
 
+from more_itertools import chunked
+
 from benchmarks.corpora import COMMENT_SETS, Corpus, drop, load
 from benchmarks.harness import arguments, cluster_of
-from qidf.cluster.client import batches
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of, search
 from qidf.metrics.ranking import ndcg
@@ -48,7 +49,7 @@ def cluster_milliseconds(cluster, index):
 def race(cluster, index, sides, queries):
     """For each side: each query's NDCG@10, and the mean milliseconds in the cluster and from Python."""
     quality, inside, outside = defaultdict(list), Counter(), Counter()
-    for number, batch in enumerate(batches(queries, ROUND)):
+    for number, batch in enumerate(chunked(queries, ROUND)):
         for name in list(sides)[:: -1 if number % 2 else 1]:
             before, start = cluster_milliseconds(cluster, index), time.perf_counter()
             rankings = [sides[name](text) for text, _ in batch]

@@ -23,8 +23,8 @@ import orjson
 
 from benchmarks.corpora import COMMENT_SETS, Corpus
 from qidf.judgments.comments import LARGEST_SOURCE, summary_of, unmarked_lines
-from qidf.judgments.files import write_qrels
 from qidf.judgments.outline import outline
+from qidf.judgments.writing import write_qrels
 
 SUFFIXES = {"go": ".go", "java": ".java", "python": ".py", "ruby": ".rb", "php": ".php"}
 SPLITS = ("dev", "test")

@@ -4,7 +4,7 @@ Source: Radha and Goktas, "Improving BM25 Code Retrieval Under Fixed Generic Tok
 Drop-In BM25 Fix", arXiv 2605.18561.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -63,6 +63,11 @@ def stored_length(length: ArrayLike) -> Floats:
     return stored
 
 
+def boost(wanted: Floats, current: Floats) -> Floats:
+    """What turns the weight that the engine gives a term into the wanted one. No boost can lift a weight of 0."""
+    return np.divide(wanted, current, out=np.ones(len(wanted)), where=current > 0)
+
+
 def paper_q(hapax_density: float) -> float:
     return float(np.clip(1 - PAPER_SLOPE * hapax_density, LOWEST_Q, 1.0))
 
@@ -79,6 +84,11 @@ class Formula:
     gain: float = 1.0
     #: The constant that keeps the median score where BM25 had it.
     scale: float = 1.0
+
+    @property
+    def bm25(self) -> "Formula":
+        """What the index scored by before any install."""
+        return replace(self, q=1.0, form="lucene", scale=1.0)
 
     def weight(self, df: ArrayLike, documents: ArrayLike) -> Floats:
         return self.scale * self.gain * idf(df, documents, self.q, self.form)

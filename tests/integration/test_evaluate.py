@@ -7,7 +7,8 @@ from playwright.sync_api import sync_playwright
 
 from qidf import QidfError, build_lexicon, evaluate_q, install_similarity, write_report
 from qidf.evaluate import reindexing
-from qidf.judgments.files import Query, write_beir
+from qidf.judgments.queries import Query
+from qidf.judgments.writing import write_beir
 from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.metrics.ranking import ndcg, recall, recall_within
 from support import corpus

@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qidf.errors import QidfError
-from qidf.judgments.files import Query, read_qrels, read_queries, write_beir, write_run
+from qidf.judgments.qrels import read_qrels
+from qidf.judgments.queries import Query, read_queries
 from qidf.judgments.tables import LARGEST_FILE
+from qidf.judgments.writing import write_beir, write_run
 
 QUERIES = {"q1": "parse config", "q2": 'read, then "write" café'}
 QRELS = {"q1": {"d1": 2, "d2": 0}, "q2": {"d3": 1}}

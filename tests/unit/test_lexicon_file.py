@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from qidf.errors import QidfError
 from qidf.lexicon.build import VocabularyLimit
+from qidf.lexicon.draft import drafting, writable
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.tally import Tally
 from qidf.lexicon.tokenizer import Tokenizer
 from qidf.lexicon.words import parts_of, words_in
-from qidf.lexicon.writing import writable, write
 
 TEXTS = ["def parseConfigFile(path): return self.load_config(path)", "größeÄndern(config)"]
 #: The lexicon of TEXTS, as format 1 was first written. Never make it again: users have such files.
@@ -29,14 +29,12 @@ cnNlQ0ZpbGUKcGF0aApyZXR1cm4Kc2VsZi5sb2FkX2NvbmZpZwMAEEp4QK8AsA==
 """
 
 
-def counted(texts, tally=None):
-    tally = tally or Tally(Tokenizer())
-    list(tally.add(texts))
-    return tally
-
-
-def written(path, tally):
-    write(path, tally, "code", "text", [])
+def written(path, *pages, onto=None):
+    with drafting(path, "code", "text", Tokenizer(), []) as draft:
+        if onto:
+            draft.include(onto)
+        for page in pages:
+            list(draft.add(page))
     return Lexicon(path)
 
 
@@ -56,17 +54,21 @@ def test_a_stored_file_of_format_1_opens_and_can_be_added_to(stored):
     assert (lexicon.header.index, lexicon.header.field, lexicon.header.documents) == ("code", "text", 2)
     assert holders(lexicon, "config") == {"config": 1, "parseConfigFile": 1, "self.load_config": 1}
     assert holders(lexicon, "ändern") == {"größeÄndern": 1}
-    assert written(stored, counted(["config"], lexicon.tally())).parts(["config"])["config"].df == 3
+    assert written(stored, ["config"], onto=lexicon).parts(["config"])["config"].df == 3
 
 
 WORDS = st.lists(st.sampled_from(["get", "Files", "HTTP", "_", ".", " ", " ", "2", "é", "数", "—", "x"]), max_size=200)
 
 
 @settings(max_examples=40)
-@given(st.lists(WORDS.map("".join), max_size=20), st.integers(0, 20))
-def test_a_file_holds_exact_counts_whether_built_at_once_or_added_to(tmp_path, texts, cut):
+@given(st.lists(WORDS.map("".join), max_size=20), st.integers(0, 20), st.sampled_from([1, 30, 10**6]))
+def test_a_file_holds_exact_counts_however_it_was_cut_up_and_added_to(tmp_path, monkeypatch, texts, cut, room):
+    monkeypatch.setattr("qidf.lexicon.draft.SEGMENT_TERMS", room)
+    monkeypatch.setattr("qidf.lexicon.merging.BLOCKS_AT_ONCE", 1)
     texts, cut = ["first", *texts], cut + 1
-    lexicon = written(tmp_path / "a", counted(texts[cut:], written(tmp_path / "a", counted(texts[:cut])).tally()))
+    pages = [[text] for text in texts]
+    lexicon = written(tmp_path / "a", *pages[cut:], onto=written(tmp_path / "a", *pages[:cut]))
+    assert lexicon.header.documents == len(texts)
     tokens = [{token.decode() for token in Tokenizer().tokens(text) if len(token) <= 160} for text in texts]
     term_df = Counter(token for held in tokens for token in held)
     stems = {token: [stem for word in words_in(token) for stem in parts_of(word)] for token in term_df}
@@ -75,6 +77,17 @@ def test_a_file_holds_exact_counts_whether_built_at_once_or_added_to(tmp_path, t
     assert {stem: part.df for stem, part in lexicon.parts([*part_df, "absent"]).items()} == part_df
     for stem in part_df:
         assert holders(lexicon, stem) == {token: df for token, df in term_df.items() if stem in stems[token]}
+
+
+def test_merged_segments_make_the_same_file_as_one_count_does(tmp_path, monkeypatch):
+    pages = [[f"get{word}{n} sharedName{n % 50}" for n in range(300)] for word in ("Red", "Green", "Red", "Blue")]
+    whole = written(tmp_path / "whole", *pages)
+    monkeypatch.setattr("qidf.lexicon.draft.SEGMENT_TERMS", 100)
+    monkeypatch.setattr("qidf.lexicon.merging.BLOCKS_AT_ONCE", 2)
+    merged, tail = written(tmp_path / "merged", *pages), slice(-sum(whole.header.sections), None)
+    assert merged.path.read_bytes()[tail] == whole.path.read_bytes()[tail]
+    assert merged.header.model_dump(exclude={"built_at"}) == whole.header.model_dump(exclude={"built_at"})
+    assert sorted(tmp_path.iterdir()) == [merged.path, whole.path]
 
 
 def test_a_change_to_any_byte_and_any_cut_are_refused(stored):
@@ -97,7 +110,7 @@ def test_a_newer_format_and_a_missing_file_are_refused_by_name(stored):
 
 def test_the_file_is_its_owners_alone_and_an_open_one_outlives_its_replacement(stored):
     old = Lexicon(stored)
-    written(stored, counted(["other words"]))
+    written(stored, ["other words"])
     assert stat.S_IMODE(stored.stat().st_mode) == 0o600
     assert "parseConfigFile" in holders(old, "config")
 
@@ -109,7 +122,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(stored, monkeypatch
     before = stored.read_bytes()
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match="No space"):
-        written(stored, counted(["other words"]))
+        written(stored, ["other words"])
     assert (stored.read_bytes(), list(stored.parent.iterdir())) == (before, [stored])
 
 
@@ -124,7 +137,8 @@ def test_a_vocabulary_is_refused_early_only_if_it_keeps_growing(distinct, stops_
     tally, limit, stopped = Tally(Tokenizer()), VocabularyLimit(1000, 10_000, "code"), None
     try:
         for start in range(0, 10_000, 100):
-            limit.check(counted([f"w{n % distinct}" for n in range(start, start + 100)], tally))
+            for _ in tally.add([f"w{n % distinct}" for n in range(start, start + 100)]):
+                limit.check(tally.documents, tally.size)
     except QidfError:
         stopped = tally.documents
     assert stopped == stops_at

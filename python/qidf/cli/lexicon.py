@@ -20,7 +20,7 @@ def shared(function: options.Command) -> options.Command:
         type=click.IntRange(1, 400_000_000),
         default=MOST_TERMS,
         show_default=True,
-        help="Refuse an index with more distinct terms. Each million takes up to 400 MiB.",
+        help="Refuse an index with more distinct terms. Each million takes about 40 MiB.",
     )
     return options.index(options.field(output(limit(options.as_json(options.connected(function))))))
 

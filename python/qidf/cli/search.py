@@ -11,12 +11,12 @@ import click
 from qidf import progress
 from qidf.cli import options
 from qidf.cli.terminal import paragraph, print_json, say, table
-from qidf.cluster.client import batches
 from qidf.cluster.connection import Connection
+from qidf.cluster.dsl import LARGEST_PAGE
 from qidf.cluster.request import Json
 from qidf.search.results import SearchResult
-from qidf.search.searcher import TEXTS_AT_ONCE, Searcher
-from qidf.search.wanted import LARGEST_SIZE
+from qidf.search.searcher import Searcher
+from qidf.search.wanted import Wanted
 from qidf.statistics.analysis import LONGEST_QUERY
 from qidf.weighting import IdfForm
 
@@ -43,7 +43,7 @@ def parse_filter(text: str) -> Json:
 @options.q
 @options.idf
 @click.option("--lexicon", type=options.FILE, help="Also find identifiers by their parts. See `qidf lexicon`.")
-@click.option("--size", type=click.IntRange(1, LARGEST_SIZE), help="The most hits.  [default: 10; 100 with --budget]")
+@click.option("--size", type=click.IntRange(1, LARGEST_PAGE), help="The most hits.  [default: 10; 100 with --budget]")
 @click.option("--budget", type=click.IntRange(1), metavar="TOKENS", help="Return the best hits that fit this many.")
 @click.option(
     "--filter",
@@ -89,7 +89,9 @@ def command(
         text = sys.stdin.buffer.read(4 * LONGEST_QUERY + 1).decode(errors="replace")
     searcher = Searcher(connection, index, field, q=q, idf=idf, lexicon=lexicon, prune=prune)
     if queries and run:
-        count = write_all(searcher, queries, run, {key: wanted[key] for key in ("size", "filters", "budget")})
+        count = write_all(
+            searcher, queries, run, Wanted(wanted["size"], wanted["filters"], False, budget=wanted["budget"])
+        )
         say(json.dumps({"queries": count, "run": str(run)}) if as_json else f"Wrote {count:,} queries' hits to {run}.")
     elif show_query:
         click.echo(json.dumps(searcher.query(text or "", filters=wanted["filters"]), indent=2))
@@ -99,21 +101,20 @@ def command(
         show(searcher.search(text or "", **wanted), wanted["budget"])
 
 
-def write_all(searcher: Searcher, queries: Path, run: Path, wanted: Json) -> int:
-    from qidf.judgments.files import read_queries, write_run
+def write_all(searcher: Searcher, queries: Path, run: Path, wanted: Wanted) -> int:
+    from qidf.judgments.queries import read_queries
+    from qidf.judgments.writing import write_run
 
     read = read_queries(queries)
     notes: dict[str, None] = {}
 
     def rankings() -> Iterator[tuple[str, list[tuple[str, float]]]]:
         with progress.task("Searching", len(read)) as advance:
-            for keys in batches(read, TEXTS_AT_ONCE):
-                texts, leave_out = [read[key].text for key in keys], [read[key].leave_out for key in keys]
-                results = searcher.search_many(texts, source=False, leave_out=leave_out, **wanted)
-                for key, result in zip(keys, results, strict=True):
-                    notes.update(dict.fromkeys(result.notes))
-                    yield key, [(hit.id, hit.score) for hit in result.hits]
-                advance(len(keys))
+            results = searcher.stream(((query.text, query.leave_out) for query in read.values()), wanted)
+            for key, result in zip(read, results, strict=True):
+                notes.update(dict.fromkeys(result.notes))
+                yield key, [(hit.id, hit.score) for hit in result.hits]
+                advance(1)
 
     write_run(run, rankings())
     for note in notes:

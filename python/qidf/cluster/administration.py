@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import counting, everything
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import counting
 from qidf.errors import ClusterError
 
 
@@ -44,7 +44,7 @@ def closed_among(cluster: Cluster, name: str, indices: Iterable[str]) -> list[st
 def is_serving(cluster: Cluster, index: str) -> bool:
     """Whether every shard answers a search."""
     try:
-        cluster.send_whole(Request("POST", path(index, "_search"), body=counting({"match_all": {}})))
+        cluster.send_whole(Request("POST", path(index, "_search"), body=counting(everything())))
     except ClusterError as error:
         if error.status < 500:
             raise

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from more_itertools import flatten
+
 from qidf import progress
 from qidf.cluster.client import Cluster
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import ndjson_batches
+from qidf.cluster.searching import requestfuls
 from qidf.errors import QidfError
 
 
@@ -19,9 +21,10 @@ def add_documents(
 ) -> None:
     """One request at a time, so that the same documents make the same index."""
     with progress.task("Indexing", total) as advance:
-        for lines in ndjson_batches((({"index": {"_id": key}}, source) for key, source in documents), 2000):
+        for pairs in requestfuls((({"index": {"_id": key}}, source) for key, source in documents), 2000):
+            lines = list(flatten(pairs))
             reply = cluster.send(Request("POST", path(index, "_bulk"), {"filter_path": "errors,items.*.error"}, lines))
             if reply["errors"]:
                 raise QidfError(f"A document could not be indexed: {reply['items'][0]['index']['error']}")
-            advance(len(lines) // 2)
+            advance(len(pairs))
     cluster.send(Request("POST", path(index, "_refresh")))

@@ -2,11 +2,13 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import orjson
+from more_itertools import constrained_batches, flatten
 
 from qidf.cluster.client import Cluster, concurrently
+from qidf.cluster.dsl import counting
 from qidf.cluster.request import Json, Request, path
 from qidf.errors import QidfError
 
@@ -15,6 +17,8 @@ REQUEST_BYTES = 2 * 2**20
 #: Replicas differ in their deleted documents, so in their statistics. One preference keeps to one set of copies.
 SAME_COPIES = "qidf"
 SCROLL_TIME = "5m"
+
+Piece = TypeVar("Piece")
 
 
 class Address(NamedTuple):
@@ -32,14 +36,6 @@ class Address(NamedTuple):
         return {"_index": self.index, "_id": self.id} | ({"routing": self.routing} if self.routing else {})
 
 
-def has_field(field: str) -> Json:
-    return {"exists": {"field": field}}
-
-
-def counting(query: Json) -> Json:
-    return {"query": query, "size": 0, "track_total_hits": True}
-
-
 def hits_of(reply: Json) -> list[Json]:
     hits: list[Json] = reply["hits"]["hits"]
     return hits
@@ -53,18 +49,13 @@ def search(cluster: Cluster, index: str, body: Json, **params: str) -> Json:
     return cluster.read(Request("POST", path(index, "_search"), params, body))
 
 
-def ndjson_batches(pairs: Iterable[tuple[Json, Json]], most: int) -> Iterator[list[Json]]:
-    """The lines of requests that hold at most `most` pairs each, and not much over `REQUEST_BYTES`."""
-    lines: list[Json] = []
-    size = 0
-    for header, body in pairs:
-        lines += [header, body]
-        size += len(orjson.dumps(body))
-        if len(lines) == 2 * most or size > REQUEST_BYTES:
-            yield lines
-            lines, size = [], 0
-    if lines:
-        yield lines
+def count(cluster: Cluster, index: str, query: Json) -> int:
+    return total_of(search(cluster, index, counting(query)))
+
+
+def requestfuls(pieces: Iterable[Piece], most: int) -> Iterator[tuple[Piece, ...]]:
+    """Batches of at most `most` pieces and `REQUEST_BYTES` of JSON. A larger piece goes alone."""
+    return constrained_batches(pieces, REQUEST_BYTES, most, lambda piece: len(orjson.dumps(piece)), strict=False)
 
 
 def search_many(
@@ -75,10 +66,10 @@ def search_many(
     if keep:
         params["filter_path"] = f"{keep},responses.error,responses.status,responses._shards,responses.timed_out"
 
-    def send(lines: list[Json]) -> Json:
-        return cluster.read(Request("POST", path(index, "_msearch"), params, lines))
+    def send(pairs: Iterable[tuple[Json, Json]]) -> Json:
+        return cluster.read(Request("POST", path(index, "_msearch"), params, list(flatten(pairs))))
 
-    for reply in concurrently(send, ndjson_batches(searches, per_request)):
+    for reply in concurrently(send, requestfuls(searches, per_request)):
         yield from reply["responses"]
 
 

@@ -1,17 +1,22 @@
 """From the name that a user typed to the indices and the field behind it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from more_itertools import chunked
+
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import LARGEST_PAGE, everything, has_field
 from qidf.cluster.mapping import Field, choose_field, fields_of, source_paths, values_at
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import search
+from qidf.cluster.searching import count, hits_of, search, search_many
 from qidf.errors import ClusterError, QidfError
 
 #: The engines refuse a request line of more than 4 KiB.
 LONGEST_EXPRESSION = 3000
 SHARDS = "index.number_of_shards"
+IDS_PER_SEARCH = 200
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,26 @@ class Target:
     @cached_property
     def source_paths(self) -> list[str]:
         return list(dict.fromkeys(p for index in self.indices for p in source_paths(index.fields, self.field)))
+
+    def documents(self) -> int:
+        """How many have the field."""
+        return count(self.cluster, self.name, has_field(self.field))
+
+    def why_empty(self) -> QidfError:
+        """For when no document has the field."""
+        if count(self.cluster, self.name, everything()):
+            return QidfError(f"No document in `{self.name}` has text in `{self.field}`. Choose another --field.")
+        return QidfError(f"`{self.name}` is empty. Index some documents, refresh, and run this again.")
+
+    def with_ids(self, ids: Iterable[str], texts: bool = False) -> Iterator[Json]:
+        """The hits that have these ids. Unlike a get, a search needs no routing and keeps to an alias's filter."""
+        size, source = min(IDS_PER_SEARCH * len(self.indices), LARGEST_PAGE), texts and self.source_paths
+        bodies = (
+            {"query": {"ids": {"values": some}}, "size": size, "_source": source}
+            for some in chunked(ids, IDS_PER_SEARCH)
+        )
+        for reply in search_many(self.cluster, self.name, (({}, body) for body in bodies), 1 if texts else 10):
+            yield from hits_of(reply)
 
     def text_of(self, hit: Json) -> str:
         """The field's text in a hit whose source holds `source_paths`."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from qidf import progress, throwaway
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import match_query
 from qidf.cluster.indexing import add_documents, create_index
 from qidf.cluster.searching import hits_of, search_many
 from qidf.errors import QidfError, import_extra
@@ -17,8 +18,9 @@ from qidf.evaluate.evaluation import evaluate_q
 from qidf.evaluate.report import write_report
 from qidf.install.operations import install_similarity
 from qidf.judgments.comments import functions_in
-from qidf.judgments.files import read_qrels, read_queries
 from qidf.judgments.from_comments import judgments_from_comments
+from qidf.judgments.qrels import read_qrels
+from qidf.judgments.queries import read_queries
 from qidf.lexicon.build import build_lexicon
 from qidf.metrics.ranking import ndcg
 from qidf.recommend.recommendation import recommend_q
@@ -72,8 +74,8 @@ def _functions(source: Path) -> dict[str, dict[str, str]]:
 
 
 def _plain_match(cluster: Cluster, texts: Sequence[str]) -> list[list[str]]:
-    searches = (({}, {"query": {"match": {FIELD: text}}, "_source": False}) for text in texts)  # type: ignore[var-annotated]
-    return [[hit["_id"] for hit in hits_of(reply)] for reply in search_many(cluster, INDEX, searches)]
+    replies = search_many(cluster, INDEX, (({}, {"query": match_query(FIELD, t), "_source": False}) for t in texts))
+    return [[hit["_id"] for hit in hits_of(reply)] for reply in replies]
 
 
 def _showcase(texts: list[str], wanted: list[str], rankings: list[list[list[str]]]) -> list[Search]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
+from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.client import batches
 from qidf.cluster.searching import Address
 from qidf.evaluate.result import DeepRecall
 from qidf.evaluate.sweep import Sweep
@@ -51,7 +51,7 @@ def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall
         sizes.update(zip(new, map(tokens_in, texts_of(analyzed.target, new, analyzed.shards.mean_length)), strict=True))
 
     with progress.task(f"Recall within a budget, {sweep.runs[row].name}", len(grades)) as advance:
-        for batch in batches(range(len(grades)), QUERIES_AT_ONCE):
+        for batch in chunked(range(len(grades)), QUERIES_AT_ONCE):
             rankings = {query: tops[query].addresses for query in batch}
             for depth, deeper in pairwise(DEPTHS):
                 # Look further only for a query that still misses a document, and could still afford it.

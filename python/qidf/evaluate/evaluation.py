@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from qidf import progress
 from qidf.cluster.client import connect
+from qidf.cluster.dsl import match_query, statistics_of
 from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.evaluate.depth import deep_recall
 from qidf.evaluate.result import Evaluation, Example, Hit, Run
 from qidf.evaluate.sweep import Sweep, per_query, runs_of
-from qidf.judgments.judged import Qrels, Queries, load_qrels, load_queries
+from qidf.judgments.loading import Qrels, Queries, load_qrels, load_queries
 from qidf.replay.judged import GRID, Judged
 from qidf.replay.queries import AnalyzedQueries
 from qidf.replay.rescoring import Ranking
 from qidf.search.searcher import Searcher
+from qidf.search.wanted import Wanted
 from qidf.statistics.hapax import df_distribution, sample_of
 from qidf.statistics.shards import ShardStatistics
 from qidf.statistics.vectors import texts_of
@@ -34,16 +37,8 @@ def _examples(sweep: Sweep, before: list[Ranking], after: list[Ranking], sign: i
     change = sign * (sweep.ndcg[sweep.best_row] - sweep.ndcg[0])
     chosen = [int(at) for at in np.argsort(-change, kind="stable")[:EXAMPLES] if change[at] > 0]
     shown = list(dict.fromkeys(address for at in chosen for run in (before, after) for address in run[at].addresses))
-    texts = dict(
-        zip(
-            shown,
-            (
-                t.strip()[:CHARACTERS_SHOWN]
-                for t in texts_of(sweep.analyzed.target, shown, sweep.analyzed.shards.mean_length)
-            ),
-            strict=True,
-        )
-    )
+    read = texts_of(sweep.analyzed.target, shown, sweep.analyzed.shards.mean_length)
+    texts = {address: text.strip()[:CHARACTERS_SHOWN] for address, text in zip(shown, read, strict=True)}
 
     def hits(addresses: list[Address], at: int) -> list[Hit]:
         return [Hit(id=a.id, relevant=judged.grades[at].get(a.id, 0) > 0, text=texts[a]) for a in addresses]
@@ -67,9 +62,9 @@ def _disagreements(sweep: Sweep) -> tuple[int, int]:
     plain = (at for at, query in enumerate(analyzed.queries) if len(query.text) < 1000 and not query.leave_out)
     tops = sweep.replay.rank(analyzed.current, 1)
     chosen = [at for at in plain if tops[at].scores][:SPOT_CHECKS]
-    header = {"search_type": "dfs_query_then_fetch"} if analyzed.dfs else {}
+    header = statistics_of(index_wide=analyzed.dfs)
     bodies = (
-        {"query": {"match": {target.field: analyzed.queries[at].text}}, "size": 1, "_source": False} for at in chosen
+        {"query": match_query(target.field, analyzed.queries[at].text), "size": 1, "_source": False} for at in chosen
     )
     replies = search_many(target.cluster, target.name, ((header, body) for body in bodies))
     real = [sum(hit["_score"] for hit in hits_of(reply)) for reply in replies]
@@ -91,8 +86,12 @@ def _notes(sweep: Sweep) -> Iterator[str]:
 def _with_lexicon(sweep: Sweep, lexicon: Path) -> Run:
     target, queries = sweep.analyzed.target, sweep.analyzed.queries
     searcher = Searcher(target.cluster, target.name, target.field, lexicon=lexicon)
-    found = searcher.search_many([query.text for query in queries], leave_out=[query.leave_out for query in queries])
-    scores = per_query(sweep.judged, [[hit.id for hit in result.hits] for result in found])
+    with progress.task("Searching with the lexicon", len(queries)) as advance:
+        rankings = []
+        for result in searcher.stream(((query.text, query.leave_out) for query in queries), Wanted(source=False)):
+            rankings.append([hit.id for hit in result.hits])
+            advance(1)
+    scores = per_query(sweep.judged, rankings)
     return runs_of([("lexicon", None)], scores[None], sweep.ndcg[0])[0]
 
 

@@ -1,15 +1,12 @@
 """The terms that the identifier-aware analyzer would make of a text, worked out here and not in a cluster."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from qidf.lexicon.parts import split_identifier
-
-WORD = re.compile(r"\w+")
+from qidf.lexicon.parts import WORD, split_identifier
 
 
 class Numbering(dict[str, int]):

@@ -7,8 +7,9 @@ from itertools import chain, pairwise
 import numpy as np
 
 from qidf import progress
+from qidf.cluster.dsl import has_field
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, has_field, scan
+from qidf.cluster.searching import Address, scan
 from qidf.evaluate.identifiers import analyze
 from qidf.evaluate.result import Reindexed
 from qidf.evaluate.sweep import Sweep
@@ -17,8 +18,7 @@ from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.metrics.ranking import ndcg
 from qidf.replay.judged import held_out
 from qidf.search.budget import tokens_in
-from qidf.statistics.live import sampled_texts
-from qidf.statistics.sample import random_addresses
+from qidf.statistics.shuffled import Shuffled, sampled_texts
 from qidf.statistics.vectors import batch_size, texts_of
 from qidf.weighting import idf, saturation, stored_length
 
@@ -52,14 +52,10 @@ def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | N
         certain, total, documents = shards.live, shards.live, _everything(sweep)
     else:
         rivals = _rivals(sweep)
-        chosen = list(
-            dict.fromkeys(chain(rivals, random_addresses(shards.target, int(MOST_TOKENS / shards.mean_length))))
-        )
-        certain, total, documents = (
-            len(rivals),
-            len(chosen),
-            zip(chosen, texts_of(shards.target, chosen, shards.mean_length), strict=True),
-        )
+        drawn = Shuffled(shards.target, shards.target.whole).addresses(int(MOST_TOKENS / shards.mean_length))
+        chosen = list(dict.fromkeys(chain(rivals, drawn)))
+        certain, total = len(rivals), len(chosen)
+        documents = zip(chosen, texts_of(shards.target, chosen, shards.mean_length), strict=True)
 
     def texts() -> Iterator[str]:
         with progress.task("Analyzing sources as a reindex would", total) as advance:

@@ -5,8 +5,9 @@ import time
 from typing import Literal
 
 from qidf.cluster import administration as admin
+from qidf.cluster.dsl import counting
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import counting, search, total_of
+from qidf.cluster.searching import search, total_of
 from qidf.cluster.target import describe
 from qidf.errors import ClusterError, QidfError
 from qidf.install.lineage import ticket_name, user_aliases

@@ -6,7 +6,7 @@ from qidf.cluster.target import Index, Target
 from qidf.errors import QidfError
 from qidf.install import checks
 from qidf.install.plan import Finding
-from qidf.judgments.files import Query
+from qidf.judgments.queries import Query
 from qidf.similarity.record import records_of
 
 BUILT_IN = ("BM25", "LegacyBM25", "boolean", "classic")

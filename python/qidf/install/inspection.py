@@ -65,9 +65,8 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
             yield f"{key} of `{index.name}` was changed by hand. Install again to repair it, or roll back."
     if bare := [index.name for index in indices if records and not records_of(index)]:
         yield f"{', '.join(bare)} still score by BM25, on another scale than the rest. Install again to cover them."
-    if len({(record.field, record.formula.q, record.formula.scale) for _, record in records}) > len(
-        {r.field for _, r in records}
-    ):
+    scorings = {(record.field, record.formula.q, record.formula.scale) for _, record in records}
+    if len(scorings) > len({field for field, *_ in scorings}):
         yield "The indices score with different q or scales. Install again to give them one."
     if not records or closed:
         return

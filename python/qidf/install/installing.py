@@ -42,7 +42,7 @@ def _bm25_formulas(target: Target, terms: dict[int, list[str]], records: list[Re
     seen = {}
     for at, (index, record) in enumerate(zip(target.indices, records, strict=True)):
         if known := record or probe(target.cluster, index.name, target.field, terms.get(at, ())):
-            seen[at] = replace(known.formula, q=1.0, form="lucene", scale=1.0)
+            seen[at] = known.formula.bm25
     multiplies = any(formula.gain != 1 for formula in seen.values())
 
     def from_settings(index: Index) -> Formula:

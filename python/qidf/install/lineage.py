@@ -7,7 +7,9 @@ import re
 import secrets
 from collections.abc import Iterable
 
-from qidf.cluster.client import Cluster, batches
+from more_itertools import chunked
+
+from qidf.cluster.client import Cluster
 from qidf.cluster.request import Json
 from qidf.cluster.target import Index, describe
 
@@ -38,7 +40,7 @@ def user_aliases(index: Index) -> Json:
 def relatives(cluster: Cluster, indices: Iterable[str]) -> list[Index]:
     """The indices, those they were cloned from, and their other clones."""
     bases = sorted(set(map(base_name, indices)))
-    patterns = (",".join(f"{base},{base}-qidf-*" for base in batch) for batch in batches(bases, 6))
+    patterns = (",".join(f"{base},{base}-qidf-*" for base in batch) for batch in chunked(bases, 6))
     return [index for pattern in patterns for index in describe(cluster, pattern, "all", missing_ok=True)]
 
 

@@ -13,7 +13,7 @@ from qidf.install.installing import plan_install
 from qidf.install.journal import Journal, abandoned_journal
 from qidf.install.plan import Choices, Plan, Risk
 from qidf.install.restoring import plan_recovery, plan_rollback
-from qidf.judgments.judged import Qrels, Queries
+from qidf.judgments.loading import Qrels, Queries
 from qidf.recommend.recommendation import Evidence, Method
 from qidf.similarity.record import Route
 from qidf.weighting import IdfForm, checked_form, checked_q
@@ -69,11 +69,8 @@ def install_similarity(
 ) -> Plan:
     """Make the field's searches rank by q-log IDF, and return the plan that was applied."""
     given, form = None if q == "auto" else checked_q(q), checked_form(idf)
-    connected, choices, evidence = (
-        connect(cluster),
-        Choices(via, allow, max_write_block),
-        Evidence.of(queries, qrels, method),
-    )
+    connected, choices = connect(cluster), Choices(via, allow, max_write_block)
+    evidence = Evidence.of(queries, qrels, method)
 
     def make_plan(indices: list[Index]) -> Plan:
         if stream := next((one.data_stream for one in indices if one.data_stream), None):

@@ -7,9 +7,10 @@ one for the whole cluster.
 
 from qidf.cluster import administration as admin
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import counting
 from qidf.cluster.engine import PARALLEL_COLLECTION, PARALLEL_FROM_DOCUMENTS
 from qidf.cluster.request import Request, path
-from qidf.cluster.searching import counting, search, total_of
+from qidf.cluster.searching import search, total_of
 from qidf.cluster.target import Index
 from qidf.install.checks import READ_ONLY_ROUTE
 from qidf.install.plan import Finding

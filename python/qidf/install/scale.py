@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 
 from qidf.install.plan import ScoreSpread
-from qidf.judgments.files import Query
+from qidf.judgments.queries import Query
 from qidf.replay.queries import AnalyzedQueries, evenly_spaced
 from qidf.replay.rescoring import Replay
 from qidf.statistics.sample import Sample

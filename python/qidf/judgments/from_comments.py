@@ -6,18 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qidf import progress
-from qidf.cluster.client import batches, connect
-from qidf.cluster.searching import hits_of, search
+from qidf.cluster.client import connect
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.judgments.comments import functions_in, functions_of, relative_path, source_files
-from qidf.judgments.files import Query, write_beir
 from qidf.judgments.holding import Document, comment_in, holders
 from qidf.judgments.locating import Located, locate
-from qidf.judgments.making import DEFAULT_LIMIT, FEWEST_WORDS, Judgments, check_request, fit_for_queries
-
-DOCUMENTS_PER_REQUEST = 200
-LARGEST_PAGE = 10_000
+from qidf.judgments.making import DEFAULT_LIMIT, FEWEST_WORDS, Judgments, check_request, fit_for_queries, saved
+from qidf.judgments.queries import Query
 
 
 class Place(NamedTuple):
@@ -77,23 +73,7 @@ def judgments_from_comments(
     keys = {place: "%20".join(str(place).split()) for place in chosen}
     queries = {keys[place]: judged[place][0] for place in chosen}
     qrels = {keys[place]: dict.fromkeys(judged[place][1], 1) for place in chosen}
-    queries_file, qrels_file = write_beir(output, queries, qrels)
-    return Judgments(
-        index=index,
-        queries_file=queries_file,
-        qrels_file=qrels_file,
-        path_field=located.field,
-        added_prefix=located.added,
-        removed_prefix=located.removed,
-        files=len(files),
-        matched_files=len(located.paths),
-        candidates=len(candidates),
-        matched=len(matched),
-        not_found=tried - len(judged),
-        queries=len(queries),
-        judgments=sum(map(len, qrels.values())),
-        left_out=sum(bool(query.leave_out) for query in queries.values()),
-    )
+    return saved(output, queries, qrels, located, len(candidates), len(matched), not_found=tried - len(judged))
 
 
 def _judge(
@@ -113,11 +93,7 @@ def _judge(
 
 
 def _documents(target: Target, keys: list[str]) -> dict[str, Document]:
-    texts: dict[str, str] = {}
-    for batch in batches(keys, DOCUMENTS_PER_REQUEST):
-        size = min(len(batch) * len(target.indices), LARGEST_PAGE)
-        body = {"query": {"ids": {"values": batch}}, "size": size, "_source": target.source_paths}
-        texts |= {hit["_id"]: target.text_of(hit) for hit in hits_of(search(target.cluster, target.name, body))}
+    texts = {hit["_id"]: target.text_of(hit) for hit in target.with_ids(keys, texts=True)}
     return {key: Document(texts[key]) for key in keys if key in texts}
 
 

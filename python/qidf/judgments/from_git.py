@@ -6,10 +6,10 @@ from qidf import progress
 from qidf.cluster.client import connect
 from qidf.cluster.target import Target, describe_readable
 from qidf.errors import QidfError
-from qidf.judgments.files import Query, write_beir
 from qidf.judgments.history import MOST_FILES, commits_in, tracked_files
 from qidf.judgments.locating import locate
-from qidf.judgments.making import DEFAULT_LIMIT, FEWEST_WORDS, Judgments, check_request, fit_for_queries
+from qidf.judgments.making import DEFAULT_LIMIT, FEWEST_WORDS, Judgments, check_request, fit_for_queries, saved
+from qidf.judgments.queries import Query
 
 
 def judgments_from_git(
@@ -53,18 +53,5 @@ def judgments_from_git(
             )
         chosen = matched[:limit]
         qrels = {commit.hash: {key: 1 for path in commit.paths for key in located.documents(path)} for commit in chosen}
-    queries_file, qrels_file = write_beir(output, {commit.hash: Query(commit.message) for commit in chosen}, qrels)
-    return Judgments(
-        index=index,
-        queries_file=queries_file,
-        qrels_file=qrels_file,
-        path_field=located.field,
-        added_prefix=located.added,
-        removed_prefix=located.removed,
-        files=len(files),
-        matched_files=len(located.paths),
-        candidates=len(candidates),
-        matched=len(matched),
-        queries=len(qrels),
-        judgments=sum(map(len, qrels.values())),
-    )
+    queries = {commit.hash: Query(commit.message) for commit in chosen}
+    return saved(output, queries, qrels, located, len(candidates), len(matched))

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 
 from qidf import progress
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import everything, has_field
 from qidf.cluster.mapping import values_at
 from qidf.cluster.request import Json
-from qidf.cluster.searching import counting, has_field, hits_of, scan, search, total_of
+from qidf.cluster.searching import count, hits_of, scan, search
 from qidf.cluster.target import Index
 from qidf.errors import QidfError
 
@@ -32,6 +33,9 @@ PAGE = 2000
 
 @dataclass(frozen=True)
 class Located:
+    index: str
+    #: How many source files were looked for.
+    files: int
     #: The field that holds the paths, or `_id`.
     field: str
     #: What the index puts before a path, and what it leaves off the front of one. At least one is empty.
@@ -58,8 +62,8 @@ def locate(
 ) -> Iterator[Located]:
     """Find `paths` in the index. `project`, the source folder's name, decides between equally good prefixes."""
     fields = _path_fields(cluster, name, indices, path_field, text_field)
-    query = has_field(text_field) if text_field else {"match_all": {}}
-    total = total_of(search(cluster, name, counting(query)))
+    query = has_field(text_field) if text_field else everything()
+    total = count(cluster, name, query)
     if not total:
         raise QidfError(f"`{name}` has no documents to match. Index the code first.")
     body = {"query": query, "size": PAGE, "_source": [field for field in fields if field != ID] or False}
@@ -90,7 +94,7 @@ def locate(
             )
         found = matches.execute("SELECT DISTINCT path FROM matches WHERE field = ? AND added = ? AND removed = ?", best)
         field, added, removed = best
-        yield Located(field, added, removed, frozenset(path for (path,) in found), matches)
+        yield Located(name, len(paths), field, added, removed, frozenset(path for (path,) in found), matches)
 
 
 def _values(hit: Json, field: str) -> list[str]:

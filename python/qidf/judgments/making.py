@@ -2,13 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
 
 from qidf.errors import QidfError
+from qidf.judgments.locating import Located
+from qidf.judgments.queries import Query
+from qidf.judgments.writing import write_beir
 
 DEFAULT_LIMIT = 1000
 FEWEST_WORDS = 3
@@ -35,11 +38,39 @@ class Judgments(BaseModel):
     candidates: int
     matched: int
     #: Chosen comments that were passed over, because no document of their file holds their function.
-    not_found: int = 0
+    not_found: int
     queries: int
     judgments: int
     #: The queries whose comment is itself indexed, and is recorded so that `evaluate` leaves it out.
-    left_out: int = 0
+    left_out: int
+
+
+def saved(
+    output: Path,
+    queries: Mapping[str, Query],
+    qrels: Mapping[str, Mapping[str, int]],
+    located: Located,
+    candidates: int,
+    matched: int,
+    not_found: int = 0,
+) -> Judgments:
+    queries_file, qrels_file = write_beir(output, queries, qrels)
+    return Judgments(
+        index=located.index,
+        queries_file=queries_file,
+        qrels_file=qrels_file,
+        path_field=located.field,
+        added_prefix=located.added,
+        removed_prefix=located.removed,
+        files=located.files,
+        matched_files=len(located.paths),
+        candidates=candidates,
+        matched=matched,
+        not_found=not_found,
+        queries=len(queries),
+        judgments=sum(map(len, qrels.values())),
+        left_out=sum(bool(query.leave_out) for query in queries.values()),
+    )
 
 
 def check_request(output: Path, limit: int) -> None:

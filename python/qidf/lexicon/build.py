@@ -11,20 +11,16 @@ from pydantic import BaseModel
 
 from qidf import progress
 from qidf.cluster.client import connect
-from qidf.cluster.searching import counting, search, total_of
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
+from qidf.lexicon.draft import Draft, drafting, writable
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.reading import Stretch, pages, stretches
-from qidf.lexicon.tally import Tally
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.lexicon.writing import writable, write
-from qidf.statistics.live import sampled_texts
+from qidf.statistics.shuffled import sampled_texts
 
-#: This many terms take up to 1.6 GiB to build.
-MOST_TERMS = 4_000_000
-#: Terms with more parts than this, on average, reach the limit sooner.
-PARTS_PER_TERM = 8
+#: Merging this many takes about 2 GiB.
+MOST_TERMS = 50_000_000
 SAMPLED_DOCUMENTS = 100
 
 
@@ -54,7 +50,7 @@ class LexiconSummary(BaseModel):
             documents=documents,
             outdated=max(0.0, 1 - documents / header.documents),
             terms=lexicon.term_count,
-            parts=lexicon.part_count,
+            parts=len(lexicon.keys),
             bytes=lexicon.path.stat().st_size,
         )
 
@@ -66,8 +62,7 @@ class VocabularyLimit:
         self._most, self._documents, self._name = most, documents, name
         self._earlier = (0, 0)
 
-    def check(self, tally: Tally) -> None:
-        read, size = tally.documents, max(len(tally.terms), len(tally.keys) // PARTS_PER_TERM)
+    def check(self, read: int, size: int) -> None:
         expected = 0.0
         if read >= 2 * self._earlier[0] and read:
             if self._earlier[1] >= self._most / 8:
@@ -77,15 +72,15 @@ class VocabularyLimit:
             self._earlier = (read, size)
         if size > self._most or expected > 3 * self._most:
             raise QidfError(
-                f"`{self._name}` has too many distinct terms: {len(tally.terms):,} in its first {read:,} of "
+                f"`{self._name}` has too many distinct terms: {size:,} in its first {read:,} of "
                 f"{self._documents:,} documents, and the limit is {self._most:,}. Build on an alias that filters out "
-                "generated files and data, or raise --max-terms: each million takes up to 400 MiB."
+                "generated files and data, or raise --max-terms: each million takes about 40 MiB."
             )
 
 
-def take_in(target: Target, tally: Tally, wanted: Sequence[Stretch], max_terms: int) -> int:
-    """Count the documents into the tally. Returns how many there were."""
-    total, before = sum(stretch.documents for stretch in wanted), tally.documents
+def take_in(target: Target, draft: Draft, wanted: Sequence[Stretch], max_terms: int) -> int:
+    """Count the documents into the draft. Returns how many there were."""
+    total, before = sum(stretch.documents for stretch in wanted), draft.documents
     sample = list(map(len, sampled_texts(target, SAMPLED_DOCUMENTS)))
     if not any(sample) and (total > len(sample) == SAMPLED_DOCUMENTS):
         raise _no_text(target)
@@ -95,10 +90,12 @@ def take_in(target: Target, tally: Tally, wanted: Sequence[Stretch], max_terms: 
         closing(pages(target, wanted, fmean(sample or [0]))) as read,
     ):
         for page in read:
-            for _ in tally.add(page):
-                limit.check(tally)
+            for _ in draft.add(page):
+                limit.check(draft.documents, draft.terms)
             advance(len(page))
-    return tally.documents - before
+    if draft.is_empty:
+        raise _no_text(target)
+    return draft.documents - before
 
 
 def _no_text(target: Target) -> QidfError:
@@ -106,14 +103,6 @@ def _no_text(target: Target) -> QidfError:
         f"The documents of `{target.name}` show no words in `{target.field}`. A lexicon needs the field's text in "
         "`_source`. Choose another --field, or search without a lexicon."
     )
-
-
-def store(target: Target, tally: Tally, wanted: Sequence[Stretch], output: Path) -> Lexicon:
-    if not tally.keys:
-        raise _no_text(target)
-    with progress.task("Writing the lexicon"):
-        write(writable(output), tally, target.name, target.field, [stretch.checkpoint for stretch in wanted])
-    return Lexicon(output)
 
 
 def build_lexicon(
@@ -124,9 +113,8 @@ def build_lexicon(
     target = Target.resolve(connect(cluster), index, field)
     wanted = stretches(target)
     if not any(stretch.documents for stretch in wanted):
-        if total_of(search(target.cluster, index, counting({"match_all": {}}))):
-            raise QidfError(f"No document in `{index}` has text in `{target.field}`. Choose another --field.")
-        raise QidfError(f"`{index}` is empty. Index some documents, refresh, and run this again.")
-    tally = Tally(Tokenizer.of(target))
-    read = take_in(target, tally, wanted, max_terms)
-    return LexiconSummary.of(store(target, tally, wanted, Path(output)), read, True, read)
+        raise target.why_empty()
+    checkpoints = [stretch.checkpoint for stretch in wanted]
+    with drafting(Path(output), index, target.field, Tokenizer.of(target), checkpoints) as draft:
+        read = take_in(target, draft, wanted, max_terms)
+    return LexiconSummary.of(Lexicon(Path(output)), read, True, read)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from qidf.cluster.target import Index
 from qidf.errors import QidfError
 from qidf.lexicon import layout
-from qidf.lexicon.layout import PARTS_PER_BLOCK, PREAMBLE, TERMS_PER_BLOCK, Header, numbers_in
-from qidf.lexicon.tally import Numbers, Tally
+from qidf.lexicon.contents import Numbers, Postings
+from qidf.lexicon.layout import PARTS_PER_BLOCK, PREAMBLE, TERMS_PER_BLOCK, Header, from_planes, numbers_in
 from qidf.lexicon.words import key_of
 from qidf.weighting import Floats
 
@@ -33,7 +33,7 @@ class Part(NamedTuple):
         return int(self.gaps.shape[1])
 
     def terms(self) -> NDArray[np.int64]:
-        return self.gaps.T.copy().view("<u4").ravel().cumsum(dtype=np.int64)
+        return from_planes(self.gaps).cumsum(dtype=np.int64)
 
 
 class Lexicon:
@@ -55,10 +55,10 @@ class Lexicon:
                 start = end + -end % layout.ALIGNMENT
                 sections.append(data[start : (end := start + size)])
             keys, part_offsets, self._part_blocks, codes, term_offsets, self._term_blocks = sections
-            self._keys, self._codes = np.frombuffer(keys, "<u4"), np.frombuffer(codes, np.uint8)
+            self.keys, self._codes = np.frombuffer(keys, "<u4"), np.frombuffer(codes, np.uint8)
             self._part_offsets = np.frombuffer(part_offsets, "<u8")
             self._term_offsets = np.frombuffer(term_offsets, "<u8")
-            if end != len(data) or not len(self._keys):
+            if end != len(data) or not len(self.keys):
                 raise ValueError
 
     def _verified(self, file: BinaryIO) -> int:
@@ -101,10 +101,6 @@ class Lexicon:
     def term_count(self) -> int:
         return len(self._codes)
 
-    @property
-    def part_count(self) -> int:
-        return len(self._keys)
-
     def weights(self, terms: NDArray[np.int64]) -> Floats:
         """The summed IDF of each term's parts."""
         with self._refusing_damage():
@@ -113,10 +109,10 @@ class Lexicon:
     def parts(self, stems: Sequence[str]) -> dict[str, Part]:
         """Those of the stems that the index holds."""
         keys = np.array([key_of(stem) for stem in stems], np.uint32)
-        places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         unpacker, found = zstandard.ZstdDecompressor(), {}
         with self._refusing_damage():
-            for at in np.flatnonzero(self._keys[places] == keys).tolist():
+            for at in np.flatnonzero(self.keys[places] == keys).tolist():
                 block, own = divmod(int(places[at]), PARTS_PER_BLOCK)
                 df, sizes, gaps = self._part_block(unpacker, block)
                 start = sum(sizes[:own].tolist())
@@ -136,27 +132,31 @@ class Lexicon:
                 found.append((spelling, int.from_bytes(df[own :: len(df) // 4], "little")))
         return found
 
-    def tally(self) -> Tally:
-        """All of the file, as the tally that it was written from."""
-        unpacker, tally = zstandard.ZstdDecompressor(), Tally(self.header.tokenizer)
-        tally.documents, tally.words = self.header.documents, self.header.words
+    def every_term(self) -> Iterator[tuple[bytes, int]]:
+        """Each spelling in order, with its df."""
+        unpacker = zstandard.ZstdDecompressor()
         with self._refusing_damage():
-            blocks = [self._part_block(unpacker, block) for block in range(len(self._part_offsets) - 1)]
+            for block in range(len(self._term_offsets) - 1):
+                df, spellings = self._term_block(unpacker, block)
+                yield from zip(spellings.split(b"\n"), numbers_in(df, len(df) // 4).tolist(), strict=True)
+
+    def postings(self, start: int, end: int) -> Postings:
+        """Those of the parts whose keys are `keys[start:end]`."""
+        unpacker, (first, skipped) = zstandard.ZstdDecompressor(), divmod(start, PARTS_PER_BLOCK)
+        with self._refusing_damage():
+            blocks = [self._part_block(unpacker, at) for at in range(first, (end - 1) // PARTS_PER_BLOCK + 1)]
             df, sizes, gaps = (np.concatenate(column, axis=-1) for column in zip(*blocks, strict=True))
-            del blocks
+            own, before = slice(skipped, skipped + end - start), int(sizes[:skipped].sum())
+            df, sizes = df[own], sizes[own]
             # The sums wrap around at 32 bits, and the subtraction wraps them back.
-            owners = gaps.T.copy().view("<u4").ravel().cumsum(dtype=np.uint32)
+            owners = from_planes(gaps[:, before : before + int(sizes.sum())]).cumsum(dtype=np.uint32)
             owners -= np.repeat(np.insert(owners, 0, 0)[sizes.cumsum() - sizes], sizes)
-            terms = [self._term_block(unpacker, block) for block in range(len(self._term_offsets) - 1)]
-            term_df = np.concatenate([numbers_in(counts, 0, len(counts) // 4) for counts, _ in terms])
-            spellings = (spelling for _, lines in terms for spelling in lines.split(b"\n"))
-            tally.resume(spellings, term_df, (owners, np.repeat(self._keys, sizes)), (self._keys.copy(), df))
-        return tally
+        return Postings(df, sizes, owners)
 
     def _part_block(self, unpacker: zstandard.ZstdDecompressor, at: int) -> tuple[Numbers, Numbers, NDArray[np.uint8]]:
         block = _unpacked(unpacker, self._part_blocks, self._part_offsets, at)
-        count = min(PARTS_PER_BLOCK, len(self._keys) - at * PARTS_PER_BLOCK)
-        numbers = numbers_in(block, 0, 2 * count)
+        count = min(PARTS_PER_BLOCK, len(self.keys) - at * PARTS_PER_BLOCK)
+        numbers = numbers_in(block, 2 * count)
         return numbers[:count], numbers[count:], np.frombuffer(block, np.uint8, offset=8 * count).reshape(4, -1)
 
     def _term_block(self, unpacker: zstandard.ZstdDecompressor, at: int) -> tuple[bytes, bytes]:

@@ -62,12 +62,16 @@ def planes(numbers: NDArray[np.uint32]) -> bytes:
     return numbers.astype("<u4", copy=False).view(np.uint8).reshape(-1, 4).T.tobytes()
 
 
-def numbers_in(block: bytes, start: int, count: int) -> NDArray[np.uint32]:
-    """The reverse of `planes`, for `count` numbers stored from byte `start`."""
-    return np.frombuffer(block, np.uint8, 4 * count, start).reshape(4, count).T.copy().view("<u4").ravel()
+def from_planes(rows: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    return rows.T.copy().view("<u4").ravel()
 
 
-def weight_codes(weights: Floats) -> NDArray[np.uint8]:
+def numbers_in(block: bytes, count: int) -> NDArray[np.uint32]:
+    """The `count` numbers that a block begins with."""
+    return from_planes(np.frombuffer(block, np.uint8, 4 * count).reshape(4, count))
+
+
+def weight_codes(weights: NDArray[np.float32]) -> NDArray[np.uint8]:
     return np.array(np.minimum(np.rint(np.log1p(weights) * WEIGHT_STEPS), 255), np.uint8)
 
 

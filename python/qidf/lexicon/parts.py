@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+WORD = re.compile(r"\w+")
 #: In order: a plural acronym (URLs), an acronym, a word, a number.
 _ASCII_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 #: Chinese and Japanese are written without spaces, and the engines index them a character at a time.

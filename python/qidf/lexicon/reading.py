@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from qidf.cluster.client import CONCURRENT_REQUESTS
+from qidf.cluster.dsl import any_of, counting, everything, has_field, in_indices, in_shard
 from qidf.cluster.request import Json
-from qidf.cluster.searching import counting, has_field, hits_of, scan, search_many, total_of
+from qidf.cluster.searching import hits_of, scan, search_many, total_of
 from qidf.cluster.target import Index, Target
 from qidf.lexicon.layout import Checkpoint
 
@@ -31,13 +32,13 @@ class Stretch:
 
 
 def _place(target: Target, shard: int) -> dict[str, str]:
-    return {"preference": f"_shards:{shard}"} if target.shards > 1 else {}
+    return in_shard(shard) if target.shards > 1 else {}
 
 
 def _within(target: Target, index: Index, *clauses: Json) -> Json:
     # The search goes through the user's name for the index, so that an alias's filter holds.
-    own = [{"term": {"_index": index.name}}] if len(target.indices) > 1 else []
-    return {"bool": {"filter": [{"match_all": {}}, *own, *clauses]}}
+    own = [in_indices(index.name)] if len(target.indices) > 1 else []
+    return {"bool": {"filter": [everything(), *own, *clauses]}}
 
 
 def _checkpoint(index: Index, shard: int, latest: list[Json]) -> Checkpoint:
@@ -75,8 +76,8 @@ def stretches(target: Target, earlier: Sequence[Checkpoint] = ()) -> list[Stretc
         clauses = [has_field(target.field), {"range": {"_seq_no": {"lte": now.highest}}}]
         continued.append(then is not None and _continues(then, now, hits_of(reply)))
         if then and continued[-1]:
-            since = [{"range": {"_seq_no": {"gt": then.highest}}}, {"terms": {"_seq_no": then.pending}}]
-            clauses.append({"bool": {"should": since}})
+            since: list[Json] = [{"range": {"_seq_no": {"gt": then.highest}}}, {"terms": {"_seq_no": then.pending}}]
+            clauses.append(any_of(since))
         queries.append(_within(target, index, *clauses))
     totals = map(total_of, ask([counting(query) for query in queries]))
     rows = zip(queries, totals, nows, continued, strict=True)

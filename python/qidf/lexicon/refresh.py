@@ -4,12 +4,11 @@ from os import PathLike
 from pathlib import Path
 
 from qidf.cluster.client import connect
-from qidf.cluster.searching import counting, has_field, search, total_of
 from qidf.cluster.target import Target, describe_readable
-from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build_lexicon, store, take_in
+from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build_lexicon, take_in
+from qidf.lexicon.draft import drafting, writable
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.reading import stretches
-from qidf.lexicon.writing import writable
 
 
 def refresh_lexicon(
@@ -28,10 +27,11 @@ def refresh_lexicon(
         return build_lexicon(connected, index, output, header.field, max_terms=max_terms)
     read = 0
     if any(stretch.documents for stretch in wanted):
-        tally = lexicon.tally()
-        # Windows cannot replace a file that is mapped.
-        del lexicon
-        read = take_in(target, tally, wanted, max_terms)
-        lexicon = store(target, tally, wanted, Path(output))
-    documents = total_of(search(connected, index, counting(has_field(target.field))))
-    return LexiconSummary.of(lexicon, read, False, documents)
+        checkpoints = [stretch.checkpoint for stretch in wanted]
+        with drafting(Path(output), index, header.field, header.tokenizer, checkpoints) as draft:
+            draft.include(lexicon)
+            # Windows cannot replace a file that is mapped.
+            del lexicon
+            read = take_in(target, draft, wanted, max_terms)
+        lexicon = Lexicon(Path(output))
+    return LexiconSummary.of(lexicon, read, False, target.documents())

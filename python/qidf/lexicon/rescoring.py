@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from qidf.lexicon.parts import WORD
 from qidf.lexicon.passages import Integers, Matches, passage_scores
 from qidf.lexicon.question import Question
 from qidf.lexicon.words import KEY_BYTES, key_of, packed_keys, runs_in
@@ -24,7 +25,7 @@ _FIRST_LINE = re.compile(r"^[ \t]*+(?!@|#\[)(?=.*?[^\W\d_])(.*)", re.MULTILINE)
 
 def without(text: str, passage: str) -> str:
     """`text` less each run of the words of `passage`, whatever lies between them."""
-    wanted, words = re.findall(r"\w+", passage), list(re.finditer(r"\w+", text))
+    wanted, words = WORD.findall(passage), list(WORD.finditer(text))
     spelled = [word[0] for word in words]
     kept, start, at = [], 0, 0
     while wanted and at < len(words):

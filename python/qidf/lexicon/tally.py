@@ -1,38 +1,26 @@
 """Counting, as documents stream past: each term's parts, and how many documents hold each term and each part."""
 
 from array import array
-from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 import numpy as np
+from more_itertools import constrained_batches
 from numpy.typing import NDArray
 
+from qidf.lexicon.contents import Contents, Numbers, Postings, distinct, paired
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.lexicon.words import (
-    KEY_BYTES,
-    LONGEST_WORD,
-    SLICE_CHARACTERS,
-    WORDS_ONLY,
-    packed_keys,
-    slices,
-)
+from qidf.lexicon.words import KEY_BYTES, LONGEST_WORD, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
 
-Numbers = NDArray[np.uint32]
 #: A term with more parts is a hash or encoded data.
-MOST_PARTS = 24
+MOST_PARTS, USUAL_PARTS = 24, 8
 FEWEST_TO_MERGE = 2**20
 
 
 def _word_count(text: bytes) -> int:
     inside = np.frombuffer(text.translate(WORDS_ONLY), np.uint8) != 32
     return int(np.count_nonzero(inside[1:] > inside[:-1]) + inside[:1].sum())
-
-
-def distinct(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """`np.unique`, without its hash table, which is slower here than sorting."""
-    values.sort()
-    return values[np.concatenate((np.ones(min(len(values), 1), np.bool_), values[1:] != values[:-1]))]
 
 
 class Tally:
@@ -47,36 +35,40 @@ class Tally:
         self._parts: tuple[Numbers, Numbers] = (np.zeros(0, np.uint32), np.zeros(0, np.uint32))
         self._unmerged: list[Numbers] = []
 
-    def resume(
-        self, terms: Iterable[bytes], df: Numbers, pairs: tuple[Numbers, Numbers], parts: tuple[Numbers, Numbers]
-    ) -> None:
-        """Start from a stored lexicon: its terms and their df, its (term, key) pairs, and its keys with their df."""
-        deque(map(self.terms.__getitem__, terms), maxlen=0)
-        owners, keys = pairs
-        self.term_df.frombytes(df.tobytes())
-        self.keys.frombytes(keys[np.argsort(owners)].tobytes())
-        self.ends.frombytes(np.bincount(owners, minlength=len(df)).cumsum().astype(np.uint32).tobytes())
-        self._parts = parts
+    @property
+    def size(self) -> int:
+        """The terms, or more where they have so many parts that they take the memory of more."""
+        return max(len(self.terms), len(self.keys) // USUAL_PARTS)
 
-    def add(self, texts: Sequence[str]) -> Iterable[None]:
+    def add(self, texts: Sequence[str]) -> Iterator[None]:
         """Count documents. Yields after each megabyte or so, for the caller to check the limits."""
-        batch: list[str] = []
-        size = 0
-        for text in texts:
-            if len(text) > SLICE_CHARACTERS:
-                held = np.zeros(0, np.uint64)
-                for piece in slices(text):
-                    held = distinct(np.concatenate((held, self._number([piece])[0].astype(np.uint64))))
+        for batch in constrained_batches(texts, SLICE_CHARACTERS, strict=False):
+            if len(batch[0]) <= SLICE_CHARACTERS:
+                self._count(*self._number(batch))
+            else:
+                held = np.zeros(0, np.uint32)
+                for piece in slices(batch[0]):
+                    held = distinct(np.concatenate((held, self._number([piece])[0].astype(np.uint32))))
                     yield
                 self._count(held.astype(np.int64), [len(held)])
-                continue
-            batch.append(text)
-            if (size := size + len(text)) > SLICE_CHARACTERS:
-                self._count(*self._number(batch))
-                batch, size = [], 0
-                yield
-        self._count(*self._number(batch))
-        yield
+            yield
+
+    def contents(self) -> Contents:
+        """This uses the tally up."""
+        spellings = sorted(self.terms)
+        order = np.fromiter(map(self.terms.__getitem__, spellings), np.uint32, len(spellings))
+        # The table is the largest thing in memory, and the sorting below needs its room.
+        self.terms.clear()
+        keys, df = self._merged_parts()
+
+        def postings() -> Iterator[Postings]:
+            rank = np.empty_like(order)
+            rank[order] = np.arange(len(order))
+            counts = np.diff(np.frombuffer(self.ends, np.uint32)).astype(np.int64)
+            yield Postings.of(keys, df, paired(np.frombuffer(self.keys, np.uint32), np.repeat(rank, counts)))
+
+        term_df = np.frombuffer(self.term_df, np.uint32)[order].tolist()
+        return Contents(zip(spellings, term_df, strict=True), keys, postings())
 
     def _number(self, texts: Sequence[str]) -> tuple[NDArray[np.int64], list[int]]:
         """The distinct terms of each text, end to end, and how many each has."""
@@ -110,18 +102,18 @@ class Tally:
         starts = ends[terms].astype(np.int64)
         lengths = ends[terms + 1] - starts
         places = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
-        documents = np.repeat(np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes), lengths)
-        held = distinct(documents << np.uint64(32) | np.frombuffer(self.keys, np.uint32)[places])
+        documents = np.repeat(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), lengths)
+        held = distinct(paired(documents, np.frombuffer(self.keys, np.uint32)[places]))
         self._unmerged.append(held.astype(np.uint32))
         if sum(map(len, self._unmerged)) > max(FEWEST_TO_MERGE, 2 * len(self._parts[0])):
-            self.parts()
+            self._merged_parts()
 
-    def parts(self) -> tuple[Numbers, Numbers]:
+    def _merged_parts(self) -> tuple[Numbers, Numbers]:
         """The keys of all parts, in order, and the df of each."""
         if self._unmerged:
             fresh, counts = np.unique(np.concatenate(self._unmerged), return_counts=True)
             known, known_df = self._parts
-            keys = distinct(np.concatenate((known, fresh), dtype=np.uint64)).astype(np.uint32)
+            keys = distinct(np.concatenate((known, fresh)))
             df = np.zeros(len(keys), np.uint32)
             df[keys.searchsorted(known)] = known_df
             df[keys.searchsorted(fresh)] += counts.astype(np.uint32)

@@ -122,7 +122,7 @@ def parts_of(word: bytes) -> list[str]:
 
 
 def _packed(piece: str) -> bytes:
-    return crc32(_stemmers.stem(piece.lower()).encode()).to_bytes(KEY_BYTES, sys.byteorder)
+    return key_of(stem_of(piece)).to_bytes(KEY_BYTES, sys.byteorder)
 
 
 _packed_piece = Remembered(_packed).__getitem__

@@ -7,14 +7,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from qidf.lexicon.parts import split_identifier
+from qidf.lexicon.parts import WORD, split_identifier
 
 SAMPLED_DOCUMENTS = 300
 #: Only the start of a longer document is looked at.
 SAMPLED_CHARACTERS = 20_000
 TRIED_IDENTIFIERS = 200
 RARE_DF = 2
-WORD, SYMBOL = re.compile(r"\w+"), re.compile(r"[(){}\[\];=<>_]")
+SYMBOL = re.compile(r"[(){}\[\];=<>_]")
 ENGLISH = frozenset(("the", "a", "an", "of", "to", "is", "are", "be", "that"))
 
 

@@ -1,11 +1,10 @@
 """Reading an index's profile, with no more than the right to search."""
 
-from qidf.cluster.searching import counting, has_field, search, total_of
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError
 from qidf.recommend.profile import SAMPLED_DOCUMENTS, IndexProfile, index_profile
 from qidf.statistics.analysis import query_terms
-from qidf.statistics.live import sampled_texts
+from qidf.statistics.shuffled import sampled_texts
 from qidf.statistics.vectors import analyzed, length_of
 
 
@@ -24,5 +23,4 @@ def profile_of(target: Target) -> IndexProfile | None:
     texts = sampled_texts(target, SAMPLED_DOCUMENTS)
     if not any(texts):
         return None
-    documents = total_of(search(target.cluster, target.name, counting(has_field(target.field))))
-    return index_profile(texts, documents, target.shards, count_tokens)
+    return index_profile(texts, target.documents(), target.shards, count_tokens)

@@ -9,8 +9,8 @@ import numpy as np
 from qidf.cluster.client import connect
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
-from qidf.judgments.files import Query
-from qidf.judgments.judged import Qrels, Queries, load_qrels, load_queries
+from qidf.judgments.loading import Qrels, Queries, load_qrels, load_queries
+from qidf.judgments.queries import Query
 from qidf.metrics.ranking import Grades
 from qidf.recommend import reasons
 from qidf.recommend.judged_choice import choose_by_judgments

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from qidf.cluster.client import batches
-from qidf.cluster.searching import Address, hits_of, search_many
+from qidf.cluster.searching import Address
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
-from qidf.judgments.files import Query
+from qidf.judgments.queries import Query
 from qidf.metrics.ranking import Grades, ndcg
 from qidf.replay.rescoring import Ranking
-from qidf.statistics.sample import random_page
+from qidf.statistics.shuffled import Shuffled
 from qidf.weighting import Floats
 
 GRID = tuple(round(0.05 * step, 2) for step in range(20, 0, -1))
@@ -59,16 +58,12 @@ class Judged:
             raise QidfError(
                 "No judgment of these queries has a grade above 0, so nothing is relevant. Check the grades."
             )
-        size = min(10_000, 500 * len(target.indices))
-        bodies = (
-            {"query": {"ids": {"values": some}}, "size": size, "_source": False} for some in batches(relevant, 500)
-        )
-        replies = search_many(target.cluster, target.name, (({}, body) for body in bodies), per_request=4)
-        found = [Address.of(hit) for reply in replies for hit in hits_of(reply)]
+        found = list(map(Address.of, target.with_ids(relevant)))
         if not found:
+            theirs = next(Shuffled(target, target.whole).addresses(1)).id
             raise QidfError(
                 f"None of the {len(relevant):,} relevant documents is in `{target.name}`. The judgments have the id "
-                f"{relevant[0]!r}; the index has {random_page(target, 1)[0]['_id']!r}. Judgments must use its `_id`."
+                f"{relevant[0]!r}; the index has {theirs!r}. Judgments must use its `_id`."
             )
         coverage = Coverage(
             queries=len(ids),

@@ -10,15 +10,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.client import batches
+from qidf.cluster.dsl import LARGEST_PAGE, MOST_CLAUSES, any_of, filtered, in_indices, in_shard, term_query
 from qidf.cluster.request import Json
 from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.replay.queries import AnalyzedQueries
-from qidf.weighting import Formula
-
-MOST_CLAUSES = 1000
+from qidf.weighting import Formula, boost
 
 
 class Candidate(NamedTuple):
@@ -36,30 +35,25 @@ class Found(NamedTuple):
     sequence: int
 
 
-def _in_shard(
-    analyzed: AnalyzedQueries, at: int, clauses: Json, size: int, sort: list[str], stored: str
+def _search_of_shard(
+    analyzed: AnalyzedQueries, at: int, query: Json, size: int, sort: list[str], stored: str
 ) -> tuple[Json, Json]:
     target, shard = analyzed.target, analyzed.shards.shards[at]
     if len(target.indices) > 1:
-        clauses = clauses | {"filter": {"term": {"_index": target.indices[shard.index].name}}}
-    body = {"query": {"bool": clauses}, "size": size, "sort": [*sort, "_doc", "_seq_no"], "track_total_hits": False}
-    return {"preference": f"_shards:{shard.number}"}, body | {"_source": False, "stored_fields": stored}
+        query = filtered(query, in_indices(target.indices[shard.index].name))
+    body = {"query": query, "size": size, "sort": [*sort, "_doc", "_seq_no"], "track_total_hits": False}
+    return in_shard(shard.number), body | {"_source": False, "stored_fields": stored}
 
 
 def _identify(analyzed: AnalyzedQueries, hits: set[Found]) -> dict[Found, Candidate]:
     """Read each distinct document's id once. One that was rewritten meanwhile is left out."""
     target, known = analyzed.target, {}
-    groups = [batch for _, own in groupby(sorted(hits), key=lambda found: found.shard) for batch in batches(own, 500)]
+    groups = [batch for _, own in groupby(sorted(hits), key=lambda found: found.shard) for batch in chunked(own, 500)]
     work = (
-        _in_shard(
-            analyzed,
-            group[0].shard,
-            {"must": {"terms": {"_seq_no": [f.sequence for f in group]}}},
-            10_000,
-            [],
-            "_routing",
+        _search_of_shard(
+            analyzed, own[0].shard, {"terms": {"_seq_no": [f.sequence for f in own]}}, LARGEST_PAGE, [], "_routing"
         )
-        for group in groups
+        for own in groups
     )
     for group, reply in zip(groups, search_many(target.cluster, target.name, work, per_request=2), strict=True):
         # Replicas number their documents differently, while a shrunken index repeats sequence numbers.
@@ -91,19 +85,12 @@ def gather(
         columns = np.array([analyzed.column[term] for term in counts], dtype=np.intp)
         weights = wanted[anchor][at][columns] * list(counts.values()) * (analyzed.stored_df[at, columns] > 0)
         heaviest = np.argsort(-weights, kind="stable")[: min(MOST_CLAUSES, np.count_nonzero(weights))]
-        boosts = weights[heaviest] / np.maximum(now[at][columns[heaviest]], 1e-9)
+        boosts = boost(weights[heaviest], now[at][columns[heaviest]])
         should = [
-            {"term": {target.field: {"value": analyzed.terms[column], "boost": boost}}}
-            for column, boost in zip(columns[heaviest].tolist(), boosts.tolist(), strict=True)
+            term_query(target.field, analyzed.terms[column], factor)
+            for column, factor in zip(columns[heaviest].tolist(), boosts.tolist(), strict=True)
         ]
-        return _in_shard(
-            analyzed,
-            at,
-            {"should": should or [{"match_none": {}}], "minimum_should_match": 1},
-            size,
-            ["_score"],
-            "_none_",
-        )
+        return _search_of_shard(analyzed, at, any_of(should), size, ["_score"], "_none_")
 
     def top(replies: Iterator[Json]) -> Iterator[Found]:
         hits = [(at, hit["sort"]) for at in range(len(shards)) for hit in next(replies).get("hits", {}).get("hits", [])]

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from qidf import progress
 from qidf.errors import QidfError
-from qidf.judgments.files import Query
+from qidf.judgments.queries import Query
 from qidf.similarity.probe import probe
 from qidf.statistics.analysis import query_terms
 from qidf.statistics.shards import ShardStatistics
@@ -44,10 +46,10 @@ class AnalyzedQueries:
 
     def _formula_of(self, index: int) -> Formula:
         df = self.stored_df[[shard.index == index for shard in self.shards.shards]].sum(axis=0)
-        rarest = (self.terms[at] for at in np.argsort(df, kind="stable") if df[at])
-        found = probe(self.target.cluster, self.target.indices[index].name, self.target.field, rarest)
+        held = compress(self.terms, df)
+        found = probe(self.target.cluster, self.target.indices[index].name, self.target.field, held)
         return found.formula if found else Formula()
 
-    def formulas(self, **changes: object) -> list[Formula]:
+    def formulas(self, **changes: Any) -> list[Formula]:
         """Each shard's own BM25, with `changes`."""
-        return [replace(now, **{"q": 1.0, "form": "lucene", "scale": 1.0} | changes) for now in self.current]  # type: ignore[arg-type]
+        return [replace(now.bm25, **changes) for now in self.current]

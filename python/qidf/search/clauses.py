@@ -1,12 +1,11 @@
 """Weighted terms, which of them are worth searching for, and the query clause that they make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from qidf.cluster.dsl import any_of, filtered, in_indices
 from qidf.cluster.request import Json
 
-#: The engines allow 1,024 clauses by default. The rest is left for filters.
-MOST_CLAUSES = 1000
 #: A term that weighs less than this share of the heaviest is pruned.
 LIGHT = 0.08
 
@@ -47,23 +46,12 @@ def pruned(terms: Sequence[Term], size: int) -> list[Term]:
     return kept
 
 
-def any_of(clauses: Sequence[Json]) -> Json:
-    # A bool query with no clauses would match every document.
-    return {"bool": {"should": list(clauses)}} if clauses else {"match_none": {}}
-
-
 def best_of(clauses: Sequence[Json]) -> Json:
     return clauses[0] if len(clauses) == 1 else {"dis_max": {"queries": list(clauses)}}
 
 
 def by_index(clauses: Sequence[Json], indices: Sequence[list[str]]) -> Json:
     """Each clause for its own indices alone. The first also serves any index that is not listed."""
-    others = [{"terms": {"_index": names}} for names in indices[1:]]
-    rest = ({"bool": {"must": clause, "filter": place}} for clause, place in zip(clauses[1:], others, strict=True))
+    others = [in_indices(*names) for names in indices[1:]]
+    rest = (filtered(clause, place) for clause, place in zip(clauses[1:], others, strict=True))
     return any_of([{"bool": {"must": clauses[0], "must_not": others}}, *rest])
-
-
-def filtered(query: Json, filters: Json | Sequence[Json] | None) -> Json:
-    if not filters:
-        return query
-    return {"bool": {"must": query, "filter": [filters] if isinstance(filters, Mapping) else list(filters)}}

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qidf.cluster.dsl import LARGEST_PAGE, match_query
 from qidf.cluster.request import Json
 from qidf.lexicon.expansion import Expansion, expand
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.question import Question, read_question
 from qidf.lexicon.rescoring import Rescorer, without
 from qidf.lexicon.words import packed_text, parts_of, words_in
-from qidf.search.clauses import LIGHT, Term, within
+from qidf.search.clauses import LIGHT, Term, heaviest_first, within
 from qidf.search.field import SearchedField
 from qidf.search.memo import Memo
 from qidf.search.plan import Plan
 from qidf.search.results import TermWeight
-from qidf.search.wanted import LARGEST_SIZE
 from qidf.weighting import IdfForm
 
 #: Parts are much commoner than whole identifiers, and want a milder q than those do.
@@ -27,10 +27,6 @@ RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 4000, 20, 30
 LONG_TEXT = 8000
 #: Lifts the terms that hold a lone identifier above all of its look-alikes.
 EXACT = 100.0
-
-
-def _match_query(field: str, spelling: str, boost: float) -> Json:
-    return {"match": {field: {"query": spelling, "boost": boost}}}
 
 
 def _stems(spelling: str) -> list[str]:
@@ -58,13 +54,13 @@ class Expander:
         wanted = self._wanted(text, question, expansions)
         terms = []
         for field in self.fields:
-            field.scoring.learn(lambda: [_match_query(field.name, one.spelling, 1) for one in wanted])  # noqa: B023
+            field.scoring.learn(lambda: [match_query(field.name, one.spelling) for one in wanted])  # noqa: B023
             weights = np.array([one.weight for one in wanted]) * field.weight
             spellings, df = [one.spelling for one in wanted], [one.df for one in wanted]
-            clauses = field.boosted(spellings, weights, df, self.lexicon.header.documents, _match_query)
+            clauses = field.boosted(spellings, weights, df, self.lexicon.header.documents, match_query)
             rows = zip(spellings, df, weights.tolist(), clauses, strict=True)
             terms += [Term(field.name, *row, field.clause_cost) for row in rows]
-        terms.sort(key=lambda term: (not term.df, -term.weight))
+        terms = heaviest_first(terms)
         whole = within(terms, most)
         heavy = within([t for t in terms if not t.df or t.weight >= LIGHT * terms[0].weight or question.exact], most)
         return ExpandedPlan(q, terms, whole, whole if prune_to is None else heavy, self, question, expansions)
@@ -103,7 +99,7 @@ class ExpandedPlan(Plan):
     expansions: list[Expansion]
 
     def candidates(self, size: int) -> int:
-        return min(max(self.expander.rescored, size + self.expander.rescored // 2), LARGEST_SIZE) if size else 0
+        return min(max(self.expander.rescored, size + self.expander.rescored // 2), LARGEST_PAGE) if size else 0
 
     def ranked(self, hits: list[Json], leave_out: Mapping[str, str]) -> list[Json]:
         if not hits or not self.question.sought:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qidf.cluster.dsl import term_query
 from qidf.cluster.request import Json
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
@@ -16,7 +17,7 @@ from qidf.search.frequencies import Frequencies
 from qidf.search.scoring import Scoring
 from qidf.search.terms import Analysis
 from qidf.statistics.analysis import Stack
-from qidf.weighting import Floats, Formula
+from qidf.weighting import Floats, Formula, boost
 
 Fields = str | Sequence[str] | Mapping[str, float] | None
 HEAVIEST_FIELD = 1e6
@@ -46,7 +47,7 @@ class SearchedField:
         self.frequencies = Frequencies(target, room // 2, self._probe)
 
     def _probe(self, terms: list[str]) -> None:
-        self.scoring.learn(lambda: [{"term": {self.name: term}} for term in terms])
+        self.scoring.learn(lambda: [term_query(self.name, term) for term in terms])
 
     def look_up(self, texts: Sequence[str], most: int) -> tuple[list[Counter[Stack]], dict[str, int]]:
         """The terms of each text, and their df."""
@@ -66,7 +67,7 @@ class SearchedField:
         documents = self.frequencies.documents
         weights = wanted.weight(np.maximum(widest, 1), documents) * list(stacks.values()) * self.weight
         spread = np.repeat(weights, [len(stack) for stack in stacks])
-        clauses = self.boosted(members, spread, [df[term] for term in members], documents, _term_query)
+        clauses = self.boosted(members, spread, [df[term] for term in members], documents, term_query)
         terms, at = [], 0
         for stack, count, weight in zip(stacks, widest, weights.tolist(), strict=True):
             own = slice(at, at := at + len(stack))
@@ -89,13 +90,9 @@ class SearchedField:
         """For each text, the clause that makes it weigh as wanted."""
         formulas = self.scoring.formulas or {Formula(): []}
         nows = (formula.weight(np.maximum(df, 1), documents) for formula in formulas)
-        boosts = [np.divide(weights, now, out=np.ones(len(texts)), where=now > 0).tolist() for now in nows]
+        boosts = [boost(weights, now).tolist() for now in nows]
         if len(formulas) == 1:
             return list(map(partial(query, self.name), texts, boosts[0]))
         indices = list(formulas.values())
         each = zip(texts, *boosts, strict=True)
         return [by_index([query(self.name, text, b) for b in own], indices) for text, *own in each]
-
-
-def _term_query(field: str, term: str, boost: float) -> Json:
-    return {"term": {field: {"value": term, "boost": boost}}}

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from qidf.cluster.request import Json
+from qidf.cluster.dsl import explaining, statistics_of, term_query
 from qidf.cluster.searching import hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError, QidfError, UnreachableError
 from qidf.search.memo import Memo
 from qidf.similarity.probe import read_explanation
 from qidf.statistics.shards import MOST_SHARDS, ShardStatistics
-
-#: One explained hit from each shard, and nothing more.
-EXPLAINED: Json = {"size": 1, "terminate_after": 1, "explain": True, "_source": False, "track_total_hits": False}
-INDEX_WIDE = {"search_type": "dfs_query_then_fetch"}
 
 
 class Frequencies:
@@ -55,8 +51,8 @@ class Frequencies:
     def _explained(self, terms: Sequence[str]) -> list[int]:
         """A hit's explanation quotes the term's df. Unlike a count, it costs the same however common the term is."""
         target = self._target
-        header = INDEX_WIDE if target.shards > 1 else {}
-        searches = ((header, {"query": {"term": {target.field: term}}} | EXPLAINED) for term in terms)
+        header = statistics_of(index_wide=target.shards > 1)
+        searches = ((header, explaining(term_query(target.field, term))) for term in terms)
         counts = []
         for reply in search_many(target.cluster, target.name, searches, per_request=100):
             df = 0.0

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from qidf.cluster.dsl import any_of
 from qidf.cluster.request import Json
-from qidf.search.clauses import Term, any_of
+from qidf.search.clauses import Term
 from qidf.search.results import TermWeight
 
 

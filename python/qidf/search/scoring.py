@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from qidf.cluster.dsl import explaining, in_indices
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of, search
 from qidf.cluster.target import Index, Target
-from qidf.search.frequencies import EXPLAINED
 from qidf.similarity.probe import read_explanation
 from qidf.weighting import Formula
 
@@ -48,8 +48,8 @@ class Scoring:
             while self._unseen and (should := clauses()[:PROBE_CLAUSES]):
                 query: Json = {"should": should, "minimum_should_match": 1}
                 if self.formulas:
-                    query["must_not"] = {"terms": {"_index": [n for names in self.formulas.values() for n in names]}}
-                hits = hits_of(search(target.cluster, target.name, {"query": {"bool": query}} | EXPLAINED))
+                    query["must_not"] = in_indices(*(n for names in self.formulas.values() for n in names))
+                hits = hits_of(search(target.cluster, target.name, explaining({"bool": query})))
                 if not hits:
                     return
                 found, index = read_explanation(hits[0], target.field), hits[0]["_index"]
@@ -64,7 +64,7 @@ class Scoring:
         """A search to send along with the user's, if one is due. Stale boosts would apply q twice, or not at all."""
         if self._witness is None or time.monotonic() - self._confirmed < TRUSTED_SECONDS:
             return None
-        return {"query": self._witness} | EXPLAINED
+        return explaining(self._witness)
 
     def holds(self, reply: Json) -> bool:
         """Whether the reply to `check` shows the scoring that was learned."""

@@ -3,16 +3,18 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from qidf.cluster.client import batches, connect
+from more_itertools import chunked
+
+from qidf.cluster.client import connect
+from qidf.cluster.dsl import MOST_CLAUSES, filtered
 from qidf.cluster.request import Json
 from qidf.errors import ClusterError, QidfError
 from qidf.search.choice import automatic_q
-from qidf.search.clauses import MOST_CLAUSES, filtered
 from qidf.search.field import Fields, weighted_fields
 from qidf.search.plan import Plan
 from qidf.search.results import SearchResult
@@ -81,7 +83,7 @@ class Searcher:
     ) -> SearchResult:
         """The best `size` hits: by default 10, or with a `budget` of tokens those of the best 100 that fit it."""
         wanted = Wanted(size, filters, source, highlight, budget, lines, explain)
-        return self._answer([(checked_text(text), {})], wanted)[0]
+        return self._answer([(text, {})], wanted)[0]
 
     def search_many(
         self,
@@ -103,12 +105,15 @@ class Searcher:
         checked = [checked_text(text) for text in texts]
         if leave_out is not None and len(leave_out) != len(checked):
             raise QidfError(f"`leave_out` needs one mapping for each text: {len(checked)}, not {len(leave_out)}.")
-        work = zip(checked, leave_out or [{}] * len(checked), strict=True)
+        return list(self.stream(zip(checked, leave_out or [{}] * len(checked), strict=True), wanted))
+
+    def stream(self, work: Iterable[tuple[str, LeaveOut]], wanted: Wanted) -> Iterator[SearchResult]:
+        """`search_many` for qidf's own commands, which show progress and need not hold every result."""
         expander = self._current_view().expander
         # A batch holds the sources of all its candidates until they are rescored.
         words = expander.mean_length * expander.rescored if expander else 1
-        at_once = max(1, min(TEXTS_AT_ONCE, int(WORDS_AT_ONCE / max(words, 1))))
-        return [result for batch in batches(work, at_once) for result in self._answer(batch, wanted)]
+        for batch in chunked(work, max(1, min(TEXTS_AT_ONCE, int(WORDS_AT_ONCE / max(words, 1))))):
+            yield from self._answer(batch, wanted)
 
     def _new_view(self) -> View:
         return View(self._cluster, self._index, self._fields, self._cache_bytes, self._lexicon)
@@ -145,7 +150,7 @@ class Searcher:
         return view.plans(texts, q, self._form, most, prune_to)
 
     def _answer(self, work: list[tuple[str, LeaveOut]], wanted: Wanted) -> list[SearchResult]:
-        texts = [text for text, _ in work]
+        texts = [checked_text(text) for text, _ in work]
         view, (plans, found) = self._with_view(lambda view: self._find(view, texts, wanted))
         results = []
         for plan, hits, (_, leave_out) in zip(plans, found, work, strict=True):

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import statistics_of
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of, search, search_many
 from qidf.cluster.target import Target, describe_readable
 from qidf.search.clauses import heaviest_first, pruned, within
 from qidf.search.field import SearchedField
-from qidf.search.frequencies import INDEX_WIDE
 from qidf.search.plan import Plan
 from qidf.search.wanted import path_field
 from qidf.weighting import Formula, IdfForm
@@ -50,7 +50,7 @@ class View:
     @property
     def _parameters(self) -> dict[str, str]:
         """A boost undoes the engine's weight only if every shard weighs a term by its index-wide df."""
-        return INDEX_WIDE if self.targets[0].shards > 1 else {}
+        return statistics_of(index_wide=self.targets[0].shards > 1)
 
     def send(self, bodies: list[Json], per_request: int) -> list[list[Json]]:
         """The hits of each search. Marks the view as outdated if the index no longer scores as it did."""

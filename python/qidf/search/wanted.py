@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from qidf.cluster.dsl import LARGEST_PAGE
 from qidf.cluster.mapping import values_at
 from qidf.cluster.request import Json
 from qidf.cluster.target import Target
@@ -12,7 +13,6 @@ from qidf.search.budget import fitting, tokens_in
 from qidf.search.lines import matching_lines
 from qidf.search.results import Hit
 
-LARGEST_SIZE = 10_000
 USUAL_SIZE = 10
 #: With a budget and no size, the hits are chosen among this many.
 BUDGET_SIZE = 100
@@ -37,8 +37,8 @@ class Wanted:
     explain: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 <= self.count <= LARGEST_SIZE:
-            raise QidfError(f"The size must be from 0 to {LARGEST_SIZE:,}, not {self.size}.")
+        if not 0 <= self.count <= LARGEST_PAGE:
+            raise QidfError(f"The size must be from 0 to {LARGEST_PAGE:,}, not {self.size}.")
         if self.budget is not None and self.budget < 1:
             raise QidfError(f"The budget must be 1 token or more, not {self.budget}.")
 

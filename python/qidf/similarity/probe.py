@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from qidf.cluster.client import Cluster
+from qidf.cluster.dsl import explaining, term_query
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of, search
 from qidf.errors import QidfError
@@ -47,9 +48,8 @@ def read_explanation(hit: Json, field: str) -> Probe:
 
 
 def probe(cluster: Cluster, index: str, field: str, terms: Iterable[str]) -> Probe | None:
-    """Search for each term in turn, until one has a hit. Rare terms cost least."""
+    """Search for each term in turn, until one has a hit."""
     for term in terms:
-        body = {"query": {"term": {field: term}}, "size": 1, "explain": True, "_source": False}
-        for hit in hits_of(search(cluster, index, body | {"track_total_hits": False})):
+        for hit in hits_of(search(cluster, index, explaining(term_query(field, term)))):
             return read_explanation(hit, field)
     return None

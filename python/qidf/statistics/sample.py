@@ -1,7 +1,7 @@
 """Documents drawn from an index, with their terms and each term's index-wide df."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import compress, islice
 from zlib import crc32
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qidf import progress
-from qidf.cluster.client import batches, concurrently
-from qidf.cluster.request import Json
-from qidf.cluster.searching import SAME_COPIES, Address, has_field, hits_of, scan, search
+from qidf.cluster.client import concurrently
+from qidf.cluster.dsl import has_field, term_query
+from qidf.cluster.searching import Address, requestfuls, scan, search
 from qidf.cluster.target import Target
 from qidf.statistics.shards import Counts, ShardStatistics
+from qidf.statistics.shuffled import PAGE, Shuffled
 from qidf.statistics.vectors import term_vectors, unreadable
 
-PAGE = 5000
 FEWEST_LOOKED_UP = 2000
 #: Beyond this, a `filters` aggregation slows down faster than it saves requests.
 TERMS_PER_RECOUNT = 250
@@ -25,31 +25,9 @@ TERMS_PER_RECOUNT = 250
 REWRITES_ALLOWED_FOR = 8
 
 
-def random_page(target: Target, size: int, after: Json | None = None, source: list[str] | None = None) -> list[Json]:
-    """Hits in a random order that is the same on every call, and on every copy of a shard."""
-    shuffled = {"query": has_field(target.field), "random_score": {"seed": 1, "field": "_seq_no"}}
-    body = {
-        "query": {"function_score": shuffled | {"boost_mode": "replace"}},
-        "sort": ["_score", "_seq_no"],
-        "size": size,
-        "_source": source or False,
-        "track_total_hits": False,
-    } | ({"search_after": after["sort"]} if after else {})
-    return hits_of(search(target.cluster, target.whole, body, preference=SAME_COPIES))
-
-
-def random_addresses(target: Target, count: int) -> Iterator[Address]:
-    page: list[Json] = []
-    for start in range(0, count, PAGE):
-        page = random_page(target, min(PAGE, count - start), page[-1] if page else None)
-        yield from map(Address.of, page)
-        if len(page) < PAGE:
-            return
-
-
-def _recount(target: Target, terms: list[str]) -> list[int]:
+def _recount(target: Target, terms: Sequence[str]) -> list[int]:
     field = target.field
-    filters = {"filters": {"filters": [{"term": {field: term}} for term in terms]}}
+    filters = {"filters": {"filters": [term_query(field, term) for term in terms]}}
     body = {"query": {"terms": {field: terms}}, "size": 0, "track_total_hits": False, "aggs": {"df": filters}}
     reply = search(target.cluster, target.whole, body, request_cache="false")
     return [bucket["doc_count"] for bucket in reply["aggregations"]["df"]["buckets"]]
@@ -67,20 +45,15 @@ class Sample:
         #: A look-up costs a seek in every shard, so on many shards only a random share of the terms gets one.
         self.looked_up = np.zeros(0, dtype=np.bool_)
         self.is_whole = False
-        self._last: Json | None = None
+        self._shuffled = Shuffled(shards.target, shards.target.whole)
 
     def draw(self, count: int) -> None:
         """Add up to `count` more random documents."""
         wanted = len(self.documents) + count
-
-        def addresses() -> Iterator[Address]:
-            for start in range(0, count, PAGE):
-                page = random_page(self.shards.target, min(PAGE, count - start), self._last)
-                self._last = page[-1] if page else self._last
-                yield from map(Address.of, page)
-
         known = len(self.vocabulary)
-        self._read(addresses(), "Sampling documents", min(count, self.shards.live - len(self.documents)))
+        self._read(
+            self._shuffled.addresses(count), "Sampling documents", min(count, self.shards.live - len(self.documents))
+        )
         if len(self.documents) < wanted or len(self.documents) >= self.shards.live:
             self._take_as_whole()
         else:
@@ -134,7 +107,7 @@ class Sample:
         copies = max(self.shards.documents.sum() / self.shards.live, 1.0)
         doubtful = np.flatnonzero((held == 1) & (stored > 1) & (stored <= REWRITES_ALLOWED_FOR * copies))
         df = np.where(df > 1, np.maximum(np.rint(df / copies).astype(np.int64), np.maximum(held, 2)), df)
-        groups = batches((terms[at] for at in doubtful), TERMS_PER_RECOUNT)
+        groups = requestfuls((terms[at] for at in doubtful), TERMS_PER_RECOUNT)
         counts = concurrently(lambda group: _recount(self.shards.target, group), groups)
         df[doubtful] = [max(count, 1) for group in counts for count in group]
         return df

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from qidf.cluster.client import batches, concurrently
+from qidf.cluster.client import concurrently
+from qidf.cluster.dsl import counting, has_field, in_shard
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import counting, has_field, hits_of, search, search_many, total_of
+from qidf.cluster.searching import hits_of, requestfuls, search_many, total_of
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.statistics.vectors import BARE, artificial
@@ -38,7 +39,7 @@ class ShardStatistics:
         self.target = target
         places = [(at, number) for at, index in enumerate(target.indices) for number in range(index.shards)]
         body = counting(has_field(target.field)) | {"size": 1, "_source": False, "sort": ["_doc"]}
-        searches = (({"index": target.indices[at].name, "preference": f"_shards:{n}"}, body) for at, n in places)
+        searches = (({"index": target.indices[at].name} | in_shard(n), body) for at, n in places)
         self.shards = [
             Shard(at, number, total_of(reply), hits_of(reply)[0].get("_routing"))
             for (at, number), reply in zip(places, search_many(target.cluster, target.whole, searches), strict=True)
@@ -48,9 +49,7 @@ class ShardStatistics:
         self.documents: Counts = np.array([total.get("doc_count", 0) for total in totals], dtype=np.int64)
         self.tokens: Counts = np.array([total.get("sum_ttf", 0) for total in totals], dtype=np.int64)
         if not self.tokens.any():
-            if total_of(search(target.cluster, target.whole, counting({"match_all": {}}))):
-                raise QidfError(f"No document in `{target.name}` has text in `{target.field}`. Choose another --field.")
-            raise QidfError(f"`{target.name}` is empty. Index some documents, refresh, and run this again.")
+            raise target.why_empty()
 
     @property
     def live(self) -> int:
@@ -73,19 +72,19 @@ class ShardStatistics:
         """The df of each term (columns) in each shard (rows)."""
         table = np.zeros((len(self.shards), len(terms)), dtype=np.int64)
         column = {term: at for at, term in enumerate(terms)}
-        work = (pair for batch in batches(sorted(terms), TERMS_PER_REQUEST) for pair in self._each(batch))
+        work = (pair for batch in requestfuls(sorted(terms), TERMS_PER_REQUEST) for pair in self._each(batch))
         for at, vector in enumerate(concurrently(self._look_up, work)):
             found = vector.get("terms", {})
             table[at % len(self.shards), [column[term] for term in found]] = [e["doc_freq"] for e in found.values()]
         return table
 
-    def _each(self, terms: list[str]) -> list[tuple[Shard, list[str]]]:
+    def _each(self, terms: Sequence[str]) -> list[tuple[Shard, Sequence[str]]]:
         return [(shard, terms) for shard in self.shards]
 
-    def _look_up(self, work: tuple[Shard, list[str]]) -> Json:
+    def _look_up(self, work: tuple[Shard, Sequence[str]]) -> Json:
         shard, terms = work
         field = self.target.field
-        place = {"routing": shard.routing} if shard.routing else {"preference": f"_shards:{shard.number}"}
+        place = {"routing": shard.routing} if shard.routing else in_shard(shard.number)
         params = {"fields": field} | BARE | {"term_statistics": True, "field_statistics": True} | place
         body = artificial(self.target, terms, shard.index) | {"per_field_analyzer": {field: "keyword"}}
         request = Request("POST", path(self.target.indices[shard.index].name, "_termvectors"), params, body)

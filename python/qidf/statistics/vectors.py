@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from qidf.cluster.client import batches, concurrently
+from more_itertools import chunked
+
+from qidf.cluster.client import concurrently
 from qidf.cluster.request import Json, Request
-from qidf.cluster.searching import REQUEST_BYTES, Address
+from qidf.cluster.searching import Address, requestfuls
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 
 TOKENS_PER_REQUEST = 40_000
 DOCUMENTS_PER_REQUEST = 400
+#: JSON spells a character in up to six bytes, so a request with this many stays under 10 MiB.
+LONGEST_SENT = 1_700_000
 BARE = {"positions": False, "offsets": False, "payloads": False, "field_statistics": False}
 
 
@@ -22,7 +26,7 @@ def artificial(target: Target, values: Sequence[str] | str, index: int = 0) -> J
     return {"doc": {target.indices[index].fields[target.field].root: values}}
 
 
-def _request(target: Target, documents: list[Json], options: dict[str, bool]) -> list[Json]:
+def _request(target: Target, documents: Sequence[Json], options: dict[str, bool]) -> list[Json]:
     params = {"fields": target.field, "realtime": False} | BARE | options
     reply = target.cluster.read(Request("POST", "/_mtermvectors", params, {"docs": documents}))  # type: ignore[arg-type]
     return [document.get("term_vectors", {}).get(target.field, {}).get("terms", {}) for document in reply["docs"]]
@@ -35,7 +39,7 @@ def _texts(target: Target, addresses: Sequence[Address]) -> list[str]:
 
 
 def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -> Iterator[str]:
-    for texts in concurrently(lambda batch: _texts(target, batch), batches(addresses, batch_size(mean_length))):
+    for texts in concurrently(lambda batch: _texts(target, batch), chunked(addresses, batch_size(mean_length))):
         yield from texts
 
 
@@ -43,15 +47,9 @@ def analyzed(target: Target, texts: Iterable[str], **options: bool) -> Iterator[
     """The term vector that each text would have as a document, as far as one request can carry the text."""
     # Any routing will do, but an index may require one.
     place = {"_index": target.indices[0].name, "routing": "0"}
-    batch: list[Json] = []
-    size = 0
-    for text in (text[:REQUEST_BYTES] for text in texts):
-        if batch and (len(batch) == DOCUMENTS_PER_REQUEST or size + len(text) > REQUEST_BYTES):
-            yield from _request(target, batch, options)
-            batch, size = [], 0
-        batch.append(place | artificial(target, text))
-        size += len(text)
-    if batch:
+    for batch in requestfuls(
+        (place | artificial(target, text[:LONGEST_SENT]) for text in texts), DOCUMENTS_PER_REQUEST
+    ):
         yield from _request(target, batch, options)
 
 
@@ -64,7 +62,7 @@ def term_vectors(target: Target, addresses: Iterable[Address], mean_length: floa
         # The engine rebuilds a vector from the field's own source, and misses what `copy_to` added.
         return list(analyzed(target, _texts(target, batch), **options))
 
-    for vectors in concurrently(fetch, batches(addresses, batch_size(mean_length))):
+    for vectors in concurrently(fetch, chunked(addresses, batch_size(mean_length))):
         yield from vectors
 
 

@@ -1,4 +1,4 @@
-"""The files that hold queries, judgments and runs."""
+"""Writing the files that hold queries, judgments and runs."""
 
 import csv
 import re
@@ -10,10 +10,7 @@ from urllib.parse import quote
 
 import orjson
 
-from qidf.judgments.qrels import read_qrels
-from qidf.judgments.queries import FORMAT, FORMAT_KEY, Query, read_queries
-
-__all__ = ["Query", "read_qrels", "read_queries", "write_beir", "write_qrels", "write_run"]
+from qidf.judgments.queries import FORMAT, FORMAT_KEY, Query
 
 
 def write_beir(folder: Path, queries: Mapping[str, Query], qrels: Mapping[str, Mapping[str, int]]) -> tuple[Path, Path]:

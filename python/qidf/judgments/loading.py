@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 
 from qidf.errors import QidfError
-from qidf.judgments.files import Query, read_qrels, read_queries
+from qidf.judgments.qrels import read_qrels
+from qidf.judgments.queries import Query, read_queries
 
 Queries = str | PathLike[str] | Mapping[str, str | Query] | Iterable[str]
 Qrels = str | PathLike[str] | Mapping[str, Mapping[str, int]]
