@@ -7,10 +7,10 @@ import pytest
 
 from qidf.errors import QidfError
 from qidf.install.operations import install_similarity
-from qidf.lexicon.standard import standard_terms
 from qidf.search import scoring
 from qidf.search.searcher import Searcher
 from qidf.statistics.analysis import query_terms
+from qidf.statistics.standard import standard_terms
 from support.relay import Relay, error
 
 FILES = {"properties": {"text": {"type": "text"}, "title": {"type": "text"}, "path": {"type": "keyword"}}}

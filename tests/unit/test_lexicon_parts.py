@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from qidf.lexicon.parts import PART, pieces_of, split_identifier
 from qidf.lexicon.rescoring import without
-from qidf.lexicon.standard import TOKEN
 from qidf.lexicon.tokenizer import Tokenizer
 from qidf.lexicon.words import SLICE_CHARACTERS, key_of, packed_keys, parts_of, runs_in, slices, words_in
+from qidf.statistics.standard import TOKEN
 
 
 @pytest.mark.parametrize(

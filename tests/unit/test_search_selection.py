@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qidf.errors import QidfError
+from qidf.memo import OVERHEAD, Memo
 from qidf.search.budget import fitting, tokens_in
 from qidf.search.clauses import LIGHT, Term, heaviest_first, pruned
 from qidf.search.field import weighted_fields
 from qidf.search.lines import WIDEST_LINE, matching_lines
-from qidf.search.memo import OVERHEAD, Memo
 
 
 def test_a_token_is_four_characters_rounded_up():

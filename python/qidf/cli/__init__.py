@@ -1,5 +1,6 @@
 """The command line. Each command's module loads only when it runs, so that `qidf --help` is quick."""
 
+import atexit
 import gc
 import importlib
 import signal
@@ -62,6 +63,8 @@ def qidf() -> None:
 def main() -> None:
     # Replies decode into millions of small objects with no cycles, which the collector would keep rescanning.
     gc.set_threshold(200_000)
+    # Nor need it go through every imported module on the way out.
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Being told to stop must clean up just as Ctrl-C does.
     for name in ("SIGTERM", "SIGHUP"):

@@ -1,7 +1,9 @@
 """The terms that the identifier-aware analyzer would make of a text, worked out here and not in a cluster."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from scipy import sparse
@@ -9,13 +11,7 @@ from scipy import sparse
 from qidf.lexicon.parts import WORD, split_identifier
 
 
-class Numbering(dict[str, int]):
-    def __missing__(self, key: str) -> int:
-        self[key] = len(self)
-        return len(self) - 1
-
-
-def counts_of(rows: Iterable[Iterable[str]], numbering: Numbering) -> sparse.csr_array:
+def counts_of(rows: Iterable[Iterable[str]], numbering: dict[str, int]) -> sparse.csr_array:
     """A row for each list of words, and a column for each word's number."""
     numbers = [np.fromiter(map(numbering.__getitem__, row), dtype=np.int32) for row in rows]
     starts = np.cumsum([0, *map(len, numbers)])
@@ -41,6 +37,7 @@ class Analyzed:
 
 def analyze(texts: Iterable[str]) -> Analyzed:
     # Each distinct word is split once, and a product of matrices does the rest.
-    words, terms = Numbering(), Numbering()
+    words: dict[str, int] = defaultdict(count().__next__)
+    terms: dict[str, int] = defaultdict(count().__next__)
     by_word = counts_of(map(WORD.findall, texts), words)
     return Analyzed(by_word @ counts_of(map(identifier_terms, words), terms), list(terms))

@@ -83,9 +83,9 @@ class Table:
                     return cls(path, separator, number, header, text[end:])
         return None
 
-    def column(self, names: Sequence[str], other_than: int | None = None) -> int | None:
+    def column(self, names: Sequence[str]) -> int | None:
         for name in names:
-            places = [at for at, cell in enumerate(self.header) if cell == name and at != other_than]
+            places = [at for at, cell in enumerate(self.header) if cell == name]
             if len(places) > 1:
                 raise problem(self.path, self.header_line, f"two columns are called `{name}`. Remove or rename one.")
             if places:

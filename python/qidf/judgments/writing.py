@@ -33,13 +33,13 @@ def write_qrels(path: Path, qrels: Mapping[str, Mapping[str, int]]) -> None:
         rows.writerows((query, *judged) for query, grades in qrels.items() for judged in grades.items())
 
 
-def write_run(path: Path, runs: Iterable[tuple[str, Sequence[tuple[str, float]]]], tag: str = "qidf") -> None:
+def write_run(path: Path, runs: Iterable[tuple[str, Sequence[tuple[str, float]]]]) -> None:
     """Write each query's (document id, score) pairs, best first, as a TREC run."""
     # `runs` may search as it goes. If that fails, no half of a run is left to be scored as a whole one.
     with tempfile.TemporaryFile() as draft:
         for query, hits in runs:
             for rank, (document, score) in enumerate(hits, 1):
-                draft.write(f"{_word(query)} Q0 {_word(document)} {rank} {float(score)!r} {_word(tag)}\n".encode())
+                draft.write(f"{_word(query)} Q0 {_word(document)} {rank} {float(score)!r} qidf\n".encode())
         draft.seek(0)
         with path.open("wb") as file:
             shutil.copyfileobj(draft, file)

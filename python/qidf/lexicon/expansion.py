@@ -28,7 +28,7 @@ class Expansion(NamedTuple):
 
 def expand(question: Question, lexicon: Lexicon, most: int) -> list[Expansion]:
     """The best terms, and as many again of those that the query covers wholly. Heaviest first."""
-    held = [(one.weight, one.found) for one in question.sought if one.found and one.found.size][:MOST_PARTS]
+    held = [(one.weight, one.found) for one in question.sought if one.found][:MOST_PARTS]
     if not held:
         return []
     held = [(weight, part) for weight, part in held if weight >= LIGHT * held[0][0]]

@@ -28,10 +28,6 @@ class Part(NamedTuple):
     #: The numbers of the terms that hold it, as gaps.
     gaps: NDArray[np.uint8]
 
-    @property
-    def size(self) -> int:
-        return int(self.gaps.shape[1])
-
     def terms(self) -> NDArray[np.int64]:
         return from_planes(self.gaps).cumsum(dtype=np.int64)
 

@@ -12,8 +12,9 @@ from qidf import progress
 from qidf.errors import QidfError
 from qidf.judgments.queries import Query
 from qidf.similarity.probe import probe
-from qidf.statistics.analysis import query_terms
+from qidf.statistics.analysis import checked_text, unstacked
 from qidf.statistics.shards import ShardStatistics
+from qidf.statistics.terms import Analysis
 from qidf.weighting import Formula
 
 
@@ -26,7 +27,7 @@ class AnalyzedQueries:
         self.shards, self.queries = shards, queries
         target = self.target = shards.target
         with progress.task("Analyzing the queries"):
-            self.counts = query_terms(target.cluster, target.whole, target.field, [query.text for query in queries])
+            self.counts = list(map(unstacked, Analysis(target).stacks([checked_text(query.text) for query in queries])))
             self.terms = sorted({term for counts in self.counts for term in counts})
             #: Each term's df (columns) in each shard (rows).
             self.stored_df = shards.frequencies(self.terms)

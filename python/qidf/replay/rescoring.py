@@ -14,7 +14,7 @@ from qidf.cluster.searching import Address
 from qidf.replay.pool import gather
 from qidf.replay.queries import AnalyzedQueries
 from qidf.statistics.vectors import analyzed as vectors_of_texts
-from qidf.statistics.vectors import batch_size, length_of, term_vectors, unreadable
+from qidf.statistics.vectors import batch_size, length_of, positions_in, term_vectors, unreadable
 from qidf.weighting import Floats, Formula, stored_length
 
 #: Within 0.003 of NDCG@10 of really installing any q from 0 to 1.
@@ -35,10 +35,6 @@ class Ranking:
 def anchors_for(qs: Sequence[float]) -> list[float]:
     exact = sorted({1.0, *qs}, reverse=True)
     return exact if len(exact) <= len(ANCHORS) else [*ANCHORS, *(q for q in (1.3, 2.0) if exact[0] > q - 0.29)]
-
-
-def _positions(vector: Json) -> int:
-    return len({token["position"] for entry in vector.values() for token in entry.get("tokens", ())})
 
 
 class Replay:
@@ -77,8 +73,8 @@ class Replay:
             trial = term_vectors(
                 target, self._addresses[: min(50, batch_size(mean_length))], mean_length, positions=True
             )
-            if any(0 < _positions(vector) < length_of(vector) for vector in trial):
-                return _positions, True
+            if any(positions_in(vector) < length_of(vector) for vector in trial):
+                return positions_in, True
         return length_of, False
 
     def _read_entries(self) -> None:

@@ -12,9 +12,9 @@ from qidf.lexicon.file import Lexicon
 from qidf.lexicon.question import Question, read_question
 from qidf.lexicon.rescoring import Rescorer, without
 from qidf.lexicon.words import packed_text, parts_of, words_in
+from qidf.memo import Memo
 from qidf.search.clauses import LIGHT, Term, heaviest_first, within
 from qidf.search.field import SearchedField
-from qidf.search.memo import Memo
 from qidf.search.plan import Plan
 from qidf.search.results import TermWeight
 from qidf.weighting import IdfForm
@@ -52,18 +52,18 @@ class Expander:
         question = read_question(text, self.lexicon, q, form)
         expansions = expand(question, self.lexicon, EXPANSIONS)
         wanted = self._wanted(text, question, expansions)
-        terms = []
-        for field in self.fields:
-            field.scoring.learn(lambda: [match_query(field.name, one.spelling) for one in wanted])  # noqa: B023
-            weights = np.array([one.weight for one in wanted]) * field.weight
-            spellings, df = [one.spelling for one in wanted], [one.df for one in wanted]
-            clauses = field.boosted(spellings, weights, df, self.lexicon.header.documents, match_query)
-            rows = zip(spellings, df, weights.tolist(), clauses, strict=True)
-            terms += [Term(field.name, *row, field.clause_cost) for row in rows]
-        terms = heaviest_first(terms)
+        terms = heaviest_first([term for field in self.fields for term in self._terms(field, wanted)])
         whole = within(terms, most)
         heavy = within([t for t in terms if not t.df or t.weight >= LIGHT * terms[0].weight or question.exact], most)
         return ExpandedPlan(q, terms, whole, whole if prune_to is None else heavy, self, question, expansions)
+
+    def _terms(self, field: SearchedField, wanted: list[Expansion]) -> list[Term]:
+        spellings, df = [one.spelling for one in wanted], [one.df for one in wanted]
+        field.scoring.learn(lambda: [match_query(field.name, spelling) for spelling in spellings])
+        weights = np.array([one.weight for one in wanted]) * field.weight
+        clauses = field.boosted(spellings, weights, df, self.lexicon.header.documents, match_query)
+        rows = zip(spellings, df, weights.tolist(), clauses, strict=True)
+        return [Term(field.name, *row, field.clause_cost) for row in rows]
 
     def _wanted(self, text: str, question: Question, expansions: list[Expansion]) -> list[Expansion]:
         """The expansions, and the query's own tokens, which a document newer than the lexicon may hold."""

@@ -15,8 +15,8 @@ from qidf.errors import QidfError
 from qidf.search.clauses import Term, best_of, by_index
 from qidf.search.frequencies import Frequencies
 from qidf.search.scoring import Scoring
-from qidf.search.terms import Analysis
 from qidf.statistics.analysis import Stack
+from qidf.statistics.terms import Analysis
 from qidf.weighting import Floats, Formula, boost
 
 Fields = str | Sequence[str] | Mapping[str, float] | None

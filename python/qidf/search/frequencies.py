@@ -7,7 +7,7 @@ from qidf.cluster.dsl import explaining, statistics_of, term_query
 from qidf.cluster.searching import hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError, QidfError, UnreachableError
-from qidf.search.memo import Memo
+from qidf.memo import Memo
 from qidf.similarity.probe import read_explanation
 from qidf.statistics.shards import MOST_SHARDS, ShardStatistics
 

@@ -4,21 +4,19 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qidf.cluster.client import Cluster
 from qidf.cluster.dsl import statistics_of
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of, search, search_many
 from qidf.cluster.target import Target, describe_readable
+from qidf.lexicon.file import Lexicon
 from qidf.search.clauses import heaviest_first, pruned, within
+from qidf.search.expanded import Expander
 from qidf.search.field import SearchedField
 from qidf.search.plan import Plan
 from qidf.search.wanted import path_field
 from qidf.weighting import Formula, IdfForm
-
-if TYPE_CHECKING:
-    from qidf.search.expanded import Expander
 
 
 class View:
@@ -26,26 +24,19 @@ class View:
         self, cluster: Cluster, name: str, fields: Sequence[tuple[str | None, float]], room: int, lexicon: Path | None
     ) -> None:
         self.made, self.outdated = time.monotonic(), False
-        self.expander: Expander | None = None
-        if lexicon:
-            # A search without a lexicon does not wait for its libraries to load.
-            from qidf.lexicon.file import Lexicon
-            from qidf.search import expanded
-
-            opened = Lexicon(lexicon)
-            fields = [(field or opened.header.field, weight) for field, weight in fields]
+        opened = Lexicon(lexicon) if lexicon else None
         indices = describe_readable(cluster, name)
-        if lexicon:
+        if opened:
+            fields = [(field or opened.header.field, weight) for field, weight in fields]
             opened.check(name, indices, [field for field, _ in fields if field])
         self.targets = [Target.resolve(cluster, name, field, indices) for field, _ in fields]
         weights = [weight for _, weight in fields]
         self.fields = [SearchedField(t, w, room // len(fields)) for t, w in zip(self.targets, weights, strict=True)]
         self.path = path_field(self.targets[0])
+        self.expander = Expander(opened, self.fields, room) if opened else None
         self.notes: list[str] = []
-        if lexicon:
-            self.expander = expanded.Expander(opened, self.fields, room)
-            if opened.is_of_another_generation(indices):
-                self.notes.append(f"`{name}` was replaced after {lexicon} was built. Run `qidf lexicon refresh`.")
+        if opened and opened.is_of_another_generation(indices):
+            self.notes.append(f"`{name}` was replaced after {lexicon} was built. Run `qidf lexicon refresh`.")
 
     @property
     def _parameters(self) -> dict[str, str]:
@@ -60,8 +51,8 @@ class View:
             return [hits_of(search(cluster, name, bodies[0], **self._parameters))]
         searches = [*(({}, check) for _, check in checks), *((self._parameters, body) for body in bodies)]
         replies = search_many(cluster, name, searches, per_request + len(checks))
-        if not all([scoring.holds(next(replies)) for scoring, _ in checks]):  # noqa: C419
-            self.outdated = True
+        for scoring, _ in checks:
+            self.outdated |= not scoring.holds(next(replies))
         return [hits_of(reply) for reply in replies]
 
     def plans(

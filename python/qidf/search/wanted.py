@@ -52,6 +52,10 @@ class Wanted:
             [] if isinstance(self.source, bool) else [self.source] if isinstance(self.source, str) else [*self.source]
         )
 
+    @property
+    def _shows_text(self) -> bool:
+        return bool(self.source or self.budget or self.lines)
+
     def in_request(self, targets: Sequence[Target], path: str | None, texts: bool = False) -> Json:
         """`texts` asks for the text of each field, whatever the caller wants."""
         needed = [place for target in targets for place in target.source_paths]
@@ -68,7 +72,8 @@ class Wanted:
     def hits(
         self, found: list[Json], targets: Sequence[Target], path: str | None, words: Mapping[str, float]
     ) -> list[Hit]:
-        texts = [max((target.text_of(hit) for target in targets), key=len) for hit in found]
+        # A lexicon fetches every text, and a batch's results would otherwise keep them all.
+        texts = [max((t.text_of(hit) for t in targets), key=len) if self._shows_text else "" for hit in found]
         if self.budget and found and not any(texts):
             raise QidfError(f"A budget needs the text of `{targets[0].field}`, which these hits' sources do not hold.")
         kept = fitting(map(tokens_in, texts), self.budget) if self.budget else range(len(found))

@@ -77,7 +77,10 @@ def query_stacks(cluster: Cluster, index: str, field: str, texts: Sequence[str])
     return counts
 
 
+def unstacked(stacks: Counter[Stack]) -> Counter[str]:
+    return Counter(term for stack in stacks.elements() for term in stack)
+
+
 def query_terms(cluster: Cluster, index: str, field: str, texts: Sequence[str]) -> list[Counter[str]]:
     """For each text, its terms and how often each occurs."""
-    analyzed = query_stacks(cluster, index, field, texts)
-    return [Counter(term for stack in stacks.elements() for term in stack) for stacks in analyzed]
+    return list(map(unstacked, query_stacks(cluster, index, field, texts)))

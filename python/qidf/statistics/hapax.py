@@ -14,7 +14,7 @@ from qidf.statistics.sample import Sample
 from qidf.statistics.shards import ShardStatistics
 from qidf.weighting import PAPER_SLOPE
 
-WANTED_ERROR = 0.007 / PAPER_SLOPE
+WANTED_ERROR = 0.009 / PAPER_SLOPE
 FIRST_DOCUMENTS, MOST_DOCUMENTS = 1500, 20_000
 FIRST_TOKENS, MOST_TOKENS = 150_000, 1_500_000
 FEWEST_DOCUMENTS = 100
@@ -57,7 +57,7 @@ def hapax_density(sample: Sample) -> HapaxDensity:
 
 
 def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
-    """Enough documents to know the paper's q within a standard error of 0.007, or as many as the caps allow."""
+    """Enough documents to know the paper's q within a standard error of 0.009, or as many as the caps allow."""
 
     def capped(documents: int, tokens: int) -> int:
         return max(FEWEST_DOCUMENTS, min(documents, int(tokens / shards.mean_length)))
@@ -72,7 +72,7 @@ def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
         # The variance is proportional to 1/drawn - 1/live.
         needed = 1 / ((1 / drawn - 1 / shards.live) * (WANTED_ERROR / error) ** 2 + 1 / shards.live)
         # One odd document can inflate the error, so grow by steps.
-        sample.draw(min(most, 3 * drawn, math.ceil(1.05 * needed)) - drawn)
+        sample.draw(min(most, 4 * drawn, math.ceil(1.1 * needed)) - drawn)
     return sample
 
 

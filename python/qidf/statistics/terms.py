@@ -7,9 +7,9 @@ from functools import partial
 from typing import Literal
 
 from qidf.cluster.target import Index, Target
-from qidf.lexicon.standard import standard_terms
-from qidf.search.memo import OVERHEAD, Memo
+from qidf.memo import OVERHEAD, Memo
 from qidf.statistics.analysis import Stack, query_stacks
+from qidf.statistics.standard import standard_terms
 
 #: `by word` is an analyzer whose terms for a word never depend on the word's neighbours.
 Kind = Literal["standard", "by word", "by text"]
@@ -50,9 +50,12 @@ def _kind(index: Index, field: str) -> Kind:
 
 
 class Analysis:
-    def __init__(self, target: Target, room: int) -> None:
+    def __init__(self, target: Target, room: int = 0) -> None:
+        """`room` is for a cache, in bytes."""
         kinds = {_kind(index, target.field) for index in target.indices}
-        self._kind = kinds.pop() if len(kinds) == 1 else "by text"
+        kind = kinds.pop() if len(kinds) == 1 else "by text"
+        # Asking word by word pays only where the answers are kept.
+        self._kind = "by text" if kind == "by word" and not room else kind
         self._ask = partial(query_stacks, target.cluster, target.name, target.field)
         self._memo: Memo[Counter[Stack]] = Memo(room, lambda stacks: OVERHEAD * len(stacks))
 
