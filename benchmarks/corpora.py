@@ -1,6 +1,7 @@
 """BEIR folders, and putting them into a cluster."""
 
 import lzma
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,3 +58,21 @@ def load(cluster, index, documents, shards=1, settings=None, analyzer="standard"
     write(cluster, index, documents)
     cluster.send(Request("POST", path(index, "_flush")))
     return index
+
+
+@contextmanager
+def loaded(cluster, name, documents, **options):
+    try:
+        yield load(cluster, f"qidf-benchmark-{name}", documents, **options)
+    finally:
+        drop(cluster, f"qidf-benchmark-{name}")
+
+
+def size_of(cluster, index):
+    return cluster.read(Request("GET", path(index, "_stats", "store")))["_all"]["primaries"]["store"]["size_in_bytes"]
+
+
+def judged(corpus, prefix=""):
+    """The test split, as (text, grades) pairs."""
+    texts, grades = corpus.judged("test")
+    return [(text, {prefix + key: grade for key, grade in grades[query].items()}) for query, text in texts.items()]

@@ -52,23 +52,28 @@ def side_by_side(rounds, *works):
     ]
 
 
-def peak_mib(*arguments):
-    """Run Python with these arguments to its end, and return the peak memory of its largest process."""
+def mib_of(maxrss):
+    return maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def timed_python(*arguments):
+    """Run Python with these arguments to its end. Returns its seconds, and the peak MiB of its largest process."""
     # A child's peak starts at its parent's size, so the child's parent must be small.
     report = (
-        "import os, sys; quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)];"
+        "import os, sys, time; quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]; start = time.time();"
         "_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0);"
-        "print(usage.ru_maxrss); sys.exit(bool(status))"
+        "print(time.time() - start, usage.ru_maxrss); sys.exit(bool(status))"
     )
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", report, sys.executable, *map(str, arguments)], capture_output=True
-    )
+    command = [sys.executable, "-S", "-c", report, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-    return int(done.stdout) / (2**20 if sys.platform == "darwin" else 2**10)
+    took, maxrss = map(float, done.stdout.split())
+    return took, mib_of(maxrss)
 
 
 def qidf(url, *arguments):
-    return peak_mib("-m", "qidf", *arguments, "--url", url)
+    """Run a command, and return its peak MiB."""
+    return timed_python("-m", "qidf", *arguments, "--url", url)[1]
 
 
 def table(header, rows):

@@ -7,17 +7,15 @@ QIDF_TEST_VERSION chooses the throwaway cluster's version.
 
 import random
 import statistics
-import threading
-import time
 from functools import partial
 
 import numpy as np
 
-from benchmarks.baselines import close_put_open, install_and_search, plain_match, scan_term_vectors
+from benchmarks.baselines import install_and_search, match_many, scan_term_vectors
 from benchmarks.corpora import Corpus, drop, load, write
 from benchmarks.harness import arguments, cluster_of, qidf, seconds, side_by_side, table
-from qidf import ClusterError, evaluate_q, install_similarity, recommend_q, rollback
-from qidf.cluster import administration as admin
+from benchmarks.racing import times_away
+from qidf import evaluate_q, install_similarity, recommend_q
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of
 from qidf.metrics.ranking import ndcg
@@ -28,7 +26,7 @@ INDEX = "qidf-benchmark"
 
 def measured(cluster, index, texts, grades, **header):
     """NDCG@10 and the median top score of plain `match` queries."""
-    hits = [hits_of(reply) for reply in plain_match(cluster, index, texts.values(), **header)]
+    hits = [hits_of(reply) for reply in match_many(cluster, index, texts.values(), **header)]
     gains = [ndcg([hit["_id"] for hit in found], grades[key]) for key, found in zip(texts, hits, strict=True)]
     return np.mean(gains), statistics.median(found[0]["_score"] for found in hits if found)
 
@@ -82,36 +80,9 @@ def latency(cluster, url, corpus, documents):
     drop(cluster, plain)
 
 
-def time_away(cluster, change):
-    """For how long searches fail while `change` runs."""
-    failed, done = [], threading.Event()
-
-    def watch():
-        while not done.wait(0.002):
-            try:
-                if admin.is_serving(cluster, INDEX):
-                    continue
-            except ClusterError:
-                pass
-            failed.append(time.perf_counter())
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    change()
-    done.set()
-    watcher.join()
-    return failed[-1] - failed[0]
-
-
 def downtime(cluster, url, corpus, documents):
     load(cluster, INDEX, documents.items())
-    settings, bare, ours = install_similarity(cluster, INDEX, q=0.5, dry_run=True).template_settings, [], []
-    for _ in range(9):
-        bare.append(time_away(cluster, partial(close_put_open, cluster, INDEX, settings)))
-        rollback(cluster, INDEX)
-        ours.append(time_away(cluster, partial(install_similarity, cluster, INDEX, q=0.5)))
-        rollback(cluster, INDEX)
-    bare, ours = statistics.median(bare), statistics.median(ours)
+    bare, ours = times_away(cluster, INDEX, 9)
     table(
         ["bare close, put, open", "install-similarity", "ratio"],
         [[f"{bare:.3f} s", f"{ours:.3f} s", f"{ours / bare:.2f}"]],

@@ -15,7 +15,7 @@ from scipy import sparse
 from benchmarks.corpora import drop, load
 from qidf.cluster.client import concurrently
 from qidf.cluster.target import Target
-from qidf.evaluate.identifiers import Numbering, analyze, counts_of
+from qidf.evaluate.identifiers import analyze, counts_of, new_numbering
 from qidf.statistics.vectors import analyzed
 from qidf.weighting import idf, saturation, stored_length
 
@@ -25,7 +25,7 @@ GRID = np.round(np.arange(0.05, 1.001, 0.05), 2)
 def _standard(cluster, texts, cache):
     if not cache.exists():
         target = Target.resolve(cluster, load(cluster, "qidf-benchmark-analyzer", []), "text")
-        terms, columns, counts = Numbering(), [], []
+        terms, columns, counts = new_numbering(), [], []
         for vectors in concurrently(lambda batch: list(analyzed(target, batch)), chunked(texts, 100)):
             columns += [np.fromiter(map(terms.__getitem__, vector), np.int32) for vector in vectors]
             counts += [np.fromiter((entry["term_freq"] for entry in v.values()), np.float32) for v in vectors]
@@ -38,7 +38,7 @@ def _standard(cluster, texts, cache):
 
 
 def _analyze(cluster, texts, analyzer, cache):
-    numbering = Numbering()
+    numbering = new_numbering()
     if analyzer == "identifiers":
         found = analyze(texts)
         return found.counts, found.terms

@@ -2,43 +2,62 @@
 
     python -m benchmarks.scale DATASETS FILES [--kinds functions,files] [--sizes 10000,100000,1000000] [--shards 1,5]
 
-FILES is the output of `benchmarks.whole_files`. Memory is the command's largest process; requests and bytes are the
-API call's. An index that is already there with the right size is used as it is, and kept.
+FILES is the output of `benchmarks.whole_files`. An index that is already there is used as it is, and kept.
+`--only` takes the first words of commands, and `searches` for the timing of single searches.
 """
 
 import itertools
 import shutil
+import statistics
 import subprocess
 import sysconfig
 import tempfile
-from functools import partial
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
-import qidf as api
+import qidf
 from benchmarks import baselines
-from benchmarks.corpora import Corpus, drop, load, write
+from benchmarks.corpora import Corpus, drop, load, size_of, write
 from benchmarks.growing import LANGUAGES, grown
-from benchmarks.harness import arguments, cluster_of, peak_mib, qidf, seconds, side_by_side, table
-from benchmarks.lexicon import DELIMITED, reindexed
+from benchmarks.harness import arguments, cluster_of, table, timed_python
+from benchmarks.meter import Cost, cost_of_call, cost_of_command, in_child
+from benchmarks.racing import race, through, times_away
+from qidf.cluster import administration as admin
 from qidf.cluster.client import Cluster
-from qidf.cluster.target import describe
+from qidf.cluster.request import Request, path
+from qidf.cluster.target import Target, describe
+from qidf.evaluate.sweep import B_GRID, K1_GRID
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
 from qidf.replay.judged import GRID
+from qidf.statistics.shards import ShardStatistics
+
+Q = 0.5
+#: A baseline that reads every document stops after about this many tokens, and its cost is scaled up.
+MOST_TOKENS = 70_000_000
+#: Quicker work is run three times, for the median. A slower command is not run again through the API.
+QUICK_SECONDS, SLOW_SECONDS = 3, 300
+RACED_QUERIES = 300
 
 
-class Metered(Cluster):
-    def __init__(self, url):
-        super().__init__(url)
-        self.sizes = []
-        inner, sizes = self._transport._node.perform_request, self.sizes
+@dataclass
+class Job:
+    line: list
+    call: Callable
+    baseline: Callable[[], Cost] | None = None
+    #: What must be done before each run.
+    prepare: Callable = lambda: None
 
-        def perform_request(method, target, body, headers):
-            reply = inner(method, target, body, headers)
-            sizes.append((len(body or b""), len(reply.body)))
-            return reply
 
-        self._transport._node.perform_request = perform_request
+def median_of(measure, prepare=lambda: None):
+    costs = []
+    while not costs or (len(costs) < 3 and costs[0].seconds < QUICK_SECONDS):
+        prepare()
+        costs.append(measure())
+    return sorted(costs)[len(costs) // 2]
 
 
 def repository(folder):
@@ -48,137 +67,186 @@ def repository(folder):
     git(["git", "init"])
     for file in (files := sorted(folder.glob("*.py"))):
         git(["git", "add", file.name])
-        git(
-            ["git", "-c", "user.name=b", "-c", "user.email=b@b.test", "commit", "-m", f"Add the {file.stem} module now"]
-        )
+        git(["git", "-c", "user.name=b", "-c", "user.email=b@b.test", "commit", "-m", f"Add the {file.stem} module"])
     return [(file.name, file.read_text()) for file in files]
 
 
-def measure(url, index, corpus, scratch, wanted):
-    cluster, repo, lexicon, out = Cluster(url), scratch / "repository", scratch / "lexicon", scratch / "out"
-    texts, grades = corpus.judged("dev")
-    queries, qrels = write_beir(scratch, {key: Query(text) for key, text in texts.items()}, grades)
-    batch, page = ["--queries", queries, "--run", scratch / "run"], 100 if "files" in index else 1000
+class Bench:
+    """One index, with judged queries and a repository that it holds."""
 
-    def sweep_by_installing():
-        """Two of the twenty values of q are run, and stand for all."""
-        return (
-            seconds(lambda: list(baselines.install_and_search(cluster, index, (0.5, 1), texts, grades))) * len(GRID) / 2
-        )
+    def __init__(self, url, index, corpus, scratch):
+        self.url, self.index, self.scratch, self.lexicon = url, index, scratch, scratch / "lexicon"
+        self.texts, self.grades = corpus.judged("dev")
+        self.own = repository(scratch / "repository")
+        write(self.cluster, index, self.own)
+        self.shards = ShardStatistics(Target.resolve(self.cluster, index, "text"))
 
-    def there_and_back():
-        settings = api.install_similarity(cluster, index, q=0.5, dry_run=True).template_settings
-        return (
-            seconds(lambda: [baselines.close_put_open(cluster, index, s) for s in (settings, dict.fromkeys(settings))])
-            / 2
-        )
+    @property
+    def cluster(self):
+        """A new connection each time, since a forked process cannot share one."""
+        return Cluster(qidf.Connection(self.url, timeout=600))
 
-    def match():
-        return seconds(lambda: list(baselines.plain_match(cluster, index, texts.values())))
+    def on_index(self, function, *more, **options):
+        return lambda: function(self.cluster, self.index, *more, **options)
 
-    def reindex():
-        with reindexed(cluster, index, DELIMITED) as (_, took):
-            return took
+    def baseline(self, function, *more, times=1.0, **options):
+        """Measured once, when first asked for. The work stands for `times` as much."""
 
-    def search(own, **options):
-        return api.Searcher(own, index, q=0.5, **options).search_many(list(texts.values()), source=False)
+        def measure():
+            took, mib, requests, moved, *most = median_of(
+                partial(cost_of_call, self.on_index(function, *more, **options))
+            )
+            return Cost(took * times, mib, round(requests * times), moved * times, *most)
 
-    install, rollback = partial(api.install_similarity, index=index, q=0.5), partial(api.rollback, index=index)
-    #: The command line, the API call, the baseline's time, and what must hold before each run.
-    commands = {
-        "recommend-q": (
-            [index],
-            partial(api.recommend_q, index=index),
-            lambda: seconds(partial(baselines.scan_term_vectors, cluster, index, page)),
-            None,
-        ),
-        "install-similarity": ([index, "--q", 0.5, "--yes"], install, there_and_back, rollback),
-        "status": ([index], partial(api.status, index=index), None, install),
-        "rollback": ([index, "--yes"], rollback, there_and_back, install),
-        "evaluate": (
-            [index, "--queries", queries, "--qrels", qrels, "--sweep-only"],
-            partial(api.evaluate_q, index=index, queries=texts, qrels=grades, sweep_only=True),
-            sweep_by_installing,
-            None,
-        ),
-        "judgments from-git": (
-            [repo, index, "--output", out],
-            partial(api.judgments_from_git, index=index, repo=repo, output=out),
-            None,
-            lambda _: shutil.rmtree(out, True),
-        ),
-        "judgments from-comments": (
-            [repo, index, "--output", out],
-            partial(api.judgments_from_comments, index=index, source=repo, output=out),
-            None,
-            lambda _: shutil.rmtree(out, True),
-        ),
-        "search": ([index, "--q", 0.5, *batch], search, match, None),
-        "lexicon build": (
-            [index, "--output", lexicon],
-            partial(api.build_lexicon, index=index, output=lexicon),
-            reindex,
-            None,
-        ),
-        "lexicon refresh": (
-            [index, "--output", lexicon],
-            partial(api.refresh_lexicon, index=index, output=lexicon),
-            None,
-            None,
-        ),
-        "search --lexicon": (
-            [index, "--q", 0.5, "--lexicon", lexicon, *batch],
-            partial(search, lexicon=lexicon),
-            match,
-            None,
-        ),
-    }
-    for name, (line, call, baseline, prepare) in commands.items():
-        if wanted and name.split()[0] not in wanted:
-            continue
-        prepare, metered, memory = prepare or (lambda _: None), Metered(url), []
-        prepare(cluster)
-        command = seconds(lambda: memory.append(qidf(url, *name.removesuffix(" --lexicon").split(), *line)))  # noqa: B023
-        prepare(cluster)
-        called = seconds(partial(call, metered))
-        api.rollback(cluster, index)
-        sent, received = zip(*metered.sizes, strict=True)
-        traffic = [len(sent), f"{(sum(sent) + sum(received)) / 2**20:.1f}", f"{max(sent) / 2**20:.2f}"]
-        yield [
-            name,
-            f"{command:.2f}",
-            f"{called:.2f}",
-            f"{baseline():.2f}" if baseline else "",
-            f"{memory[0]:.0f}",
-            *traffic,
-        ]
+        return cache(measure)
+
+    def reading_all(self, function, *more):
+        documents = min(self.shards.live, int(MOST_TOKENS / self.shards.mean_length))
+        return self.baseline(function, *more, most=documents, times=self.shards.live / documents)
+
+    def jobs(self):
+        index, on_index, texts, grades, lexicon = self.index, self.on_index, self.texts, self.grades, self.lexicon
+        queries, qrels = write_beir(self.scratch, {key: Query(text) for key, text in texts.items()}, grades)
+        repo, out = self.scratch / "repository", self.scratch / "out"
+        judged, batch = ["--queries", queries, "--qrels", qrels], ["--queries", queries, "--run", self.scratch / "run"]
+        install, rollback = on_index(qidf.install_similarity, q=Q), on_index(qidf.rollback)
+        evaluate = partial(on_index, qidf.evaluate_q, queries=texts, qrels=grades)
+        settings = on_index(qidf.install_similarity, q=Q, dry_run=True)().template_settings
+        scan = self.reading_all(baselines.scan_term_vectors, 100 if self.shards.mean_length > 500 else 1000)
+        reindex = self.reading_all(baselines.seconds_to_reindex)
+        change = self.baseline(baselines.there_and_back, settings, times=1 / 2)
+        sweep = self.baseline(all_of(baselines.install_and_search), (Q, 1), texts, grades, times=len(GRID) / 2)
+        match = partial(self.baseline, all_of(baselines.match_many), texts.values())
+
+        def sweeps_and_reindex():
+            """An install for each q and each k1 and b, and a reindex. It leaves out the token budgets."""
+            times, one, other = 1 + len(K1_GRID) * len(B_GRID) / len(GRID), sweep(), reindex()
+            sums = {
+                name: times * getattr(one, name) + getattr(other, name) for name in ("seconds", "requests", "moved_mib")
+            }
+            return one._replace(**sums)
+
+        def search(cluster, index, **options):
+            qidf.Searcher(cluster, index, **options).search_many(list(texts.values()), source=False)
+
+        return {
+            "recommend-q": Job([index], on_index(qidf.recommend_q), scan),
+            "install-similarity": Job([index, "--q", Q, "--yes"], install, change, rollback),
+            "status": Job([index], on_index(qidf.status), None, install),
+            "rollback": Job([index, "--yes"], rollback, change, install),
+            "evaluate --sweep-only": Job([index, *judged], evaluate(sweep_only=True), sweep),
+            "evaluate": Job([index, *judged], evaluate(), sweeps_and_reindex),
+            "judgments from-git": Job([repo, index, "--output", out], on_index(qidf.judgments_from_git, repo, out)),
+            "judgments from-comments": Job(
+                [repo, index, "--output", out], on_index(qidf.judgments_from_comments, repo, out)
+            ),
+            "search": Job([index, "--q", Q, *batch], on_index(search, q=Q), match()),
+            "lexicon build": Job([index, "--output", lexicon], on_index(qidf.build_lexicon, lexicon), reindex),
+            "lexicon refresh": Job(
+                [index, "--output", lexicon],
+                on_index(qidf.refresh_lexicon, lexicon),
+                reindex,
+                on_index(write, self.own),
+            ),
+            "search --lexicon": Job([lexicon, index, *batch], on_index(search, lexicon=lexicon), match(source=True)),
+        }
+
+    def costs(self, only):
+        for name, job in self.jobs().items():
+            if only and ("lexicon" if "lexicon" in name else name.split()[0]) not in only:
+                continue
+            line = [self.scratch / "traffic", *name.split(), *job.line, "--url", self.url]
+            sides = {"CLI": median_of(partial(cost_of_command, *line), job.prepare)}
+            if sides["CLI"].seconds < SLOW_SECONDS:
+                sides["API"] = median_of(partial(cost_of_call, job.call), job.prepare)
+            qidf.rollback(self.cluster, self.index)
+            if job.baseline:
+                sides["baseline"] = job.baseline()
+            for side, cost in sides.items():
+                ratio = f"{cost.seconds / sides['baseline'].seconds:.3f}" if job.baseline else ""
+                figures = map(format, cost, (".2f", ".0f", ".0f", ".1f", ".2f", "d"))
+                yield [name, side, ratio, *figures]
+
+    @contextmanager
+    def installed_twin(self):
+        cluster, index, twin, block = self.cluster, self.index, f"{self.index}-twin", "index.blocks.write"
+        cluster.send(admin.put_settings(index, {block: "true"}))
+        try:
+            cluster.send(
+                Request("PUT", path(index, "_clone", twin), body={"settings": {block: None, "number_of_replicas": 0}})
+            )
+            cluster.read(Request("GET", path("_cluster", "health", twin), {"wait_for_status": "green"}))
+            qidf.install_similarity(cluster, twin, q=Q)
+            yield twin
+        finally:
+            cluster.send(admin.put_settings(index, {block: None}))
+            drop(cluster, twin)
+
+    def searches(self):
+        """One search at a time, each returning ten sources."""
+        cluster, index = self.cluster, self.index
+        queries = [(text, self.grades[key]) for key, text in self.texts.items()][:RACED_QUERIES]
+        with self.installed_twin() as twin:
+            sides = {
+                "match": baselines.plain_match(cluster, index),
+                "match, installed": baselines.plain_match(cluster, twin),
+                "Searcher, warm": through(qidf.Searcher(cluster, index, q=Q)),
+                "Searcher, cold": through(qidf.Searcher(cluster, index, q=Q, cache_bytes=0)),
+            }
+            race(cluster, f"{index},{twin}", sides, queries)
+            if self.lexicon.exists():
+                sides["lexicon"] = through(qidf.Searcher(cluster, index, lexicon=self.lexicon))
+            quality, *times = race(cluster, f"{index},{twin}", sides, queries)
+        for name in sides:
+            cells = (f"{figure:.2f}" for taken in times for figure in (taken[name], taken[name] / taken["match"]))
+            yield [name, f"{statistics.fmean(quality[name]):.3f}", *cells]
+
+    def report(self, only):
+        header = ["through", "of baseline", "s", "peak MiB", "requests", "MiB moved", "largest request MiB", "at once"]
+        table([self.index, *header], self.costs(only))
+        if self.lexicon.exists():
+            size, terms = (
+                self.lexicon.stat().st_size,
+                qidf.refresh_lexicon(self.cluster, self.index, self.lexicon).terms,
+            )
+            share = size / size_of(self.cluster, self.index)
+            print(f"The lexicon has {terms:,} terms in {size / 2**20:.0f} MiB, {share:.1%} of the index.\n")
+        if not only or "searches" in only:
+            table([self.index, "NDCG@10", "cluster ms", "ratio", "Python ms", "ratio"], self.searches())
+            bare, ours = times_away(self.cluster, self.index, 5)
+            print(f"An install takes the index away for {ours:.3f} s, {ours / bare:.2f} times the bare requests.\n")
+
+
+def all_of(generator):
+    return lambda *more, **options: sum(1 for _ in generator(*more, **options))
+
+
+def measure(options, kind, size, shards):
+    cluster, index = Cluster(qidf.Connection(options.url, timeout=600)), f"scale-{kind}-{size}-{shards}"
+    folders = [
+        options.datasets / name if kind == "functions" else options.files / f"{name}-files" for name in LANGUAGES
+    ]
+    if not (was_there := describe(cluster, index, missing_ok=True)):
+        in_child(lambda: load(Cluster(options.url), index, grown(folders, int(size)), int(shards)))
+    with tempfile.TemporaryDirectory() as scratch:
+        Bench(options.url, index, Corpus(folders[0]), Path(scratch)).report(options.only)
+    if not was_there:
+        drop(cluster, index)
 
 
 def main():
-    lists = {"kinds": "functions,files", "sizes": "10000,100000,1000000", "shards": "1,5", "commands": ""}
+    lists = {"kinds": "functions,files", "sizes": "10000,100000,1000000", "shards": "1,5", "only": ""}
     flags = {
         name: {"flag": True, "default": default, "type": lambda text: text.replace(",", " ").split()}
         for name, default in lists.items()
     }
     options = arguments(__doc__, files={"type": Path}, **flags)
-    bare, ours = side_by_side(15, partial(peak_mib, "-c", "import click"), partial(peak_mib, "-m", "qidf", "--help"))
+    starts = [(timed_python("-c", "import click")[0], timed_python("-m", "qidf", "--help")[0]) for _ in range(15)]
+    bare, ours = map(statistics.median, zip(*starts, strict=True))
     table(["import click", "qidf --help", "ratio"], [[f"{bare:.3f} s", f"{ours:.3f} s", f"{ours / bare:.2f}"]])
-    with cluster_of(options) as cluster:
-        for kind, size, shards in itertools.product(options.kinds, options.sizes, options.shards):
-            folders = [
-                options.datasets / name if kind == "functions" else options.files / f"{name}-files"
-                for name in LANGUAGES
-            ]
-            index = f"scale-{kind}-{size}-{shards}"
-            with tempfile.TemporaryDirectory() as scratch:
-                own, was_there = repository(Path(scratch) / "repository"), describe(cluster, index, missing_ok=True)
-                if not was_there:
-                    load(cluster, index, grown(folders, int(size)), int(shards))
-                write(cluster, index, own)
-                header = [index, "CLI s", "API s", "baseline s", "MiB", "requests", "MiB moved", "largest request MiB"]
-                table(header, measure(options.url, index, Corpus(folders[0]), Path(scratch), options.commands))
-            if not was_there:
-                drop(cluster, index)
+    with cluster_of(options):
+        for size, kind, shards in itertools.product(options.sizes, options.kinds, options.shards):
+            in_child(partial(measure, options, kind, size, shards))
 
 
 if __name__ == "__main__":

@@ -1,62 +1,14 @@
 """The read-only route beside a plain `match`: python -m benchmarks.search DATASETS [--url URL]"""
 
-import time
-from collections import Counter, defaultdict
-from contextlib import contextmanager
 from statistics import fmean
 
-from more_itertools import chunked
-
-from benchmarks.corpora import COMMENT_SETS, Corpus, drop, load
+from benchmarks.baselines import plain_match
+from benchmarks.corpora import COMMENT_SETS, Corpus, judged, loaded
 from benchmarks.harness import arguments, cluster_of
-from qidf.cluster.request import Request, path
-from qidf.cluster.searching import hits_of, search
-from qidf.metrics.ranking import ndcg
+from benchmarks.racing import race, through
 from qidf.search.searcher import Searcher
 
 Q = 0.5
-#: The sides take turns in rounds of this many queries, so that a noisy moment falls on all of them.
-ROUND = 50
-
-
-@contextmanager
-def loaded(cluster, name, documents, **options):
-    try:
-        yield load(cluster, f"qidf-benchmark-{name}", documents, **options)
-    finally:
-        drop(cluster, f"qidf-benchmark-{name}")
-
-
-def plain_match(cluster, index):
-    return lambda text: [hit["_id"] for hit in hits_of(search(cluster, index, {"query": {"match": {"text": text}}}))]
-
-
-def through(searcher):
-    return lambda text: [hit.id for hit in searcher.search(text).hits]
-
-
-def judged(corpus, prefix=""):
-    """The test split, as (text, grades) pairs."""
-    texts, grades = corpus.judged("test")
-    return [(text, {prefix + key: grade for key, grade in grades[query].items()}) for query, text in texts.items()]
-
-
-def cluster_milliseconds(cluster, index):
-    totals = cluster.read(Request("GET", path(index, "_stats", "search")))["_all"]["total"]["search"]
-    return totals["query_time_in_millis"] + totals["fetch_time_in_millis"]
-
-
-def race(cluster, index, sides, queries):
-    """For each side: each query's NDCG@10, and the mean milliseconds in the cluster and from Python."""
-    quality, inside, outside = defaultdict(list), Counter(), Counter()
-    for number, batch in enumerate(chunked(queries, ROUND)):
-        for name in list(sides)[:: -1 if number % 2 else 1]:
-            before, start = cluster_milliseconds(cluster, index), time.perf_counter()
-            rankings = [sides[name](text) for text, _ in batch]
-            outside[name] += 1000 * (time.perf_counter() - start) / len(queries)
-            inside[name] += (cluster_milliseconds(cluster, index) - before) / len(queries)
-            quality[name] += [ndcg(ranking, grades) for ranking, (_, grades) in zip(rankings, batch, strict=True)]
-    return quality, inside, outside
 
 
 def shards(cluster, corpus):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import qidf as api
-from benchmarks.harness import peak_mib
+from benchmarks.harness import qidf as peak_mib
 from qidf.cluster.client import CONCURRENT_REQUESTS
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
@@ -75,6 +75,6 @@ def test_a_document_of_50_mib_takes_bounded_memory_in_every_command(lab, url, co
         ["lexicon", "build", index, "--output", lexicon],
         ["search", index, "--lexicon", lexicon, "--queries", files[0], "--run", run],
     ]
-    peaks = [peak_mib("-m", "qidf", *command, "--url", url) for command in commands]
+    peaks = [peak_mib(url, *command) for command in commands]
     assert max(peaks) < 768, peaks
     assert run.read_text().startswith("q Q0 huge 1 ")

@@ -11,6 +11,11 @@ from scipy import sparse
 from qidf.lexicon.parts import WORD, split_identifier
 
 
+def new_numbering() -> dict[str, int]:
+    """Gives each key the next number when it is first asked for."""
+    return defaultdict(count().__next__)
+
+
 def counts_of(rows: Iterable[Iterable[str]], numbering: dict[str, int]) -> sparse.csr_array:
     """A row for each list of words, and a column for each word's number."""
     numbers = [np.fromiter(map(numbering.__getitem__, row), dtype=np.int32) for row in rows]
@@ -37,7 +42,6 @@ class Analyzed:
 
 def analyze(texts: Iterable[str]) -> Analyzed:
     # Each distinct word is split once, and a product of matrices does the rest.
-    words: dict[str, int] = defaultdict(count().__next__)
-    terms: dict[str, int] = defaultdict(count().__next__)
+    words, terms = new_numbering(), new_numbering()
     by_word = counts_of(map(WORD.findall, texts), words)
     return Analyzed(by_word @ counts_of(map(identifier_terms, words), terms), list(terms))
