@@ -47,9 +47,9 @@ def show(result: Evaluation) -> None:
 
 
 def _grid(context: click.Context, option: click.Parameter, text: str | None) -> list[float]:
-    return (
-        list(GRID[1:]) if text is None else [options.parse_q(part) for part in text.replace(",", " ").split() or [""]]
-    )
+    if text is None:
+        return list(GRID[1:])
+    return [options.parse_q(part) for part in text.replace(",", " ").split() or [""]]
 
 
 @click.command("evaluate")

@@ -14,7 +14,7 @@ from qidf.judgments.from_git import judgments_from_git
 from qidf.judgments.making import DEFAULT_LIMIT, Judgments
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-SHARED = (
+shared = options.together(
     click.argument("index", required=False),
     click.option("--index", "named_index", metavar="INDEX", help="The index, in place of the second argument."),
     click.option(
@@ -29,14 +29,8 @@ SHARED = (
     click.option("--limit", type=click.IntRange(1), default=DEFAULT_LIMIT, show_default=True, help="The most queries."),
     click.option("--seed", type=int, default=0, show_default=True, help="Another seed chooses other queries."),
     options.as_json,
+    options.connected,
 )
-
-
-def shared(function: options.Command) -> options.Command:
-    function = options.connected(function)
-    for option in reversed(SHARED):
-        function = option(function)
-    return function
 
 
 def with_index(index: str | None, named_index: str | None, **arguments: Any) -> dict[str, Any]:
@@ -56,7 +50,7 @@ def command() -> None:
 def from_git(connection: Connection, as_json: bool, **arguments: Any) -> None:
     """Make commit messages into queries for the files that they changed."""
     result = judgments_from_git(connection, **with_index(**arguments))
-    print_json(result) if as_json else show(result, "commits", arguments["field"])
+    show(result, as_json, "commits", arguments["field"])
 
 
 @command.command("from-comments")
@@ -68,10 +62,13 @@ def from_comments(connection: Connection, as_json: bool, **arguments: Any) -> No
     Reads Go, Java, JavaScript, PHP, Python, Ruby, Rust and TypeScript.
     """
     result = judgments_from_comments(connection, **with_index(**arguments))
-    print_json(result) if as_json else show(result, "doc comments", arguments["field"])
+    show(result, as_json, "doc comments", arguments["field"])
 
 
-def show(result: Judgments, origins: str, field: str | None) -> None:
+def show(result: Judgments, as_json: bool, origins: str, field: str | None) -> None:
+    if as_json:
+        print_json(result)
+        return
     say(f"Wrote {result.queries:,} queries and {result.judgments:,} judgments, made by a script.", bold=True)
     how = f"by `{result.path_field}`"
     if result.added_prefix:

@@ -12,17 +12,20 @@ from qidf.lexicon.refresh import refresh_lexicon
 
 REBUILD_FROM = 0.3
 
-
-def shared(function: options.Command) -> options.Command:
-    output = click.option("--output", type=options.NEW_FILE, required=True, help="The lexicon file.")
-    limit = click.option(
+shared = options.together(
+    options.index,
+    options.field,
+    click.option("--output", type=options.NEW_FILE, required=True, help="The lexicon file."),
+    click.option(
         "--max-terms",
         type=click.IntRange(1, 400_000_000),
         default=MOST_TERMS,
         show_default=True,
         help="Refuse an index with more distinct terms. Each million takes about 40 MiB.",
-    )
-    return options.index(options.field(output(limit(options.as_json(options.connected(function))))))
+    ),
+    options.as_json,
+    options.connected,
+)
 
 
 @click.group("lexicon")

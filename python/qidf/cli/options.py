@@ -27,7 +27,13 @@ class NewFile(click.Path):
 
 NEW_FILE = NewFile(dir_okay=False, writable=True, path_type=Path)
 
-CONNECTION = (
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several decorators as one, as if stacked in this order."""
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+_connection = together(
     click.option("--url", metavar="URL", help="The cluster, with any path prefix.  [env: QIDF_URL]"),
     click.option("--cloud-id", metavar="ID", help="An Elastic Cloud deployment, in place of --url."),
     click.option("--api-key", metavar="KEY", help="Encoded, or as id:key.  [env: QIDF_API_KEY]"),
@@ -53,9 +59,7 @@ def connected(command: Command) -> Command:
         given = Connection(**{field.name: options.pop(field.name) for field in fields(Connection)})
         command(connection=given.with_environment(), **options)
 
-    for option in reversed(CONNECTION):
-        option(with_connection)
-    return with_connection
+    return _connection(with_connection)
 
 
 def parse_q(text: str) -> float:

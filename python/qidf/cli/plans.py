@@ -6,14 +6,14 @@ from typing import get_args
 
 import click
 
-from qidf.cli.options import Command
+from qidf.cli.options import together
 from qidf.cli.terminal import paragraph, say, table
 from qidf.errors import QidfError
 from qidf.install.operations import Review
 from qidf.install.plan import Plan, Risk
 from qidf.install.scale import PERCENTILES
 
-OPTIONS = (
+changing = together(
     click.option("--dry-run", is_flag=True, help="Run the checks and print the requests, but change nothing."),
     click.option("--yes", "-y", is_flag=True, help="Do not ask before making the change."),
     click.option(
@@ -26,12 +26,6 @@ OPTIONS = (
         help="Seconds that the clone route may block writes before it gives up.  [default: 30]",
     ),
 )
-
-
-def changing(command: Command) -> Command:
-    for option in reversed(OPTIONS):
-        option(command)
-    return command
 
 
 def show(plan: Plan, with_requests: bool = False) -> None:

@@ -5,9 +5,9 @@ import time
 from typing import Literal
 
 from qidf.cluster import administration as admin
-from qidf.cluster.dsl import counting
+from qidf.cluster.dsl import everything
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import search, total_of
+from qidf.cluster.searching import count
 from qidf.cluster.target import describe
 from qidf.errors import ClusterError, QidfError
 from qidf.install.lineage import ticket_name, user_aliases
@@ -85,7 +85,7 @@ class AwaitCopy(Step, frozen=True):
     def apply(self, run: Run) -> None:
         run.wait_for(lambda: admin.health(run.cluster, self.clone) == "green", math.inf)
         run.cluster.read(Request("POST", path(f"{self.index},{self.clone}", "_refresh")))
-        source, copy = (total_of(search(run.cluster, n, counting({"match_all": {}}))) for n in (self.index, self.clone))
+        source, copy = (count(run.cluster, name, everything()) for name in (self.index, self.clone))
         if source != copy:
             raise QidfError(f"`{self.clone}` holds {copy:,} documents, and `{self.index}` {source:,}.")
 

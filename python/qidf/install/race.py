@@ -7,7 +7,7 @@ one for the whole cluster.
 
 from qidf.cluster import administration as admin
 from qidf.cluster.client import Cluster
-from qidf.cluster.dsl import counting
+from qidf.cluster.dsl import counting, everything
 from qidf.cluster.engine import PARALLEL_COLLECTION, PARALLEL_FROM_DOCUMENTS
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import search, total_of
@@ -25,7 +25,7 @@ def is_exposed(cluster: Cluster, indices: list[Index], settings: admin.ClusterSe
     for index in indices:
         statistics = admin.index_statistics(cluster, index.name, "docs")
         if statistics is None:
-            reply = search(cluster, index.name, counting({"match_all": {}}))
+            reply = search(cluster, index.name, counting(everything()))
             sizes = [total_of(reply) / reply["_shards"]["total"]]
         else:
             sizes = [c["docs"]["count"] + c["docs"]["deleted"] for cs in statistics["shards"].values() for c in cs]

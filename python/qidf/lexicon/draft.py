@@ -34,7 +34,7 @@ class Draft:
     def __init__(self, folder: Path, index: str, field: str, tokenizer: Tokenizer) -> None:
         self._folder, self._index, self._field = folder, index, field
         self._tally = Tally(tokenizer)
-        self._segments: list[Path] = []
+        self._segments: list[Lexicon] = []
         self._documents = self._words = self._terms = 0
 
     @property
@@ -51,7 +51,7 @@ class Draft:
         return not (self._segments or self._tally.keys)
 
     def include(self, lexicon: Lexicon) -> None:
-        self._segments.append(lexicon.path)
+        self._segments.append(lexicon)
         self._documents += lexicon.header.documents
         self._words += lexicon.header.words
         self._terms += lexicon.term_count
@@ -70,7 +70,8 @@ class Draft:
                 write(path, self._tally.contents(), header)
             return path
         self._spill()
-        segments = list(map(Lexicon, self._segments))
+        # Let go of on return: Windows cannot replace or delete a file that is mapped.
+        segments, self._segments = self._segments, []
         with progress.task("Merging", sum(one.term_count + len(one.keys) for one in segments)) as advance:
             write(path, merged(segments, advance), header)
         return path
@@ -91,8 +92,8 @@ class Draft:
         tally, terms = self._tally, self.terms
         # A term without parts can never be looked up.
         if tally.keys:
-            self._segments.append(self._folder / str(len(self._segments)))
-            write(self._segments[-1], tally.contents(), self._header([]))
+            write(path := self._folder / str(len(self._segments)), tally.contents(), self._header([]))
+            self._segments.append(Lexicon(path))
         self._documents, self._words, self._terms = self.documents, self._words + tally.words, terms
         self._tally = Tally(tally.tokenizer)
 
@@ -104,6 +105,6 @@ def drafting(
     """A draft that replaces `output` in one step once it is whole, and otherwise leaves no trace."""
     place = writable(output)
     # Beside the output, because a rename cannot cross file systems, and the system's temporary folder may be memory.
-    with tempfile.TemporaryDirectory(prefix=".qidf-lexicon-", dir=place.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=".qidf-lexicon-", dir=place.parent, ignore_cleanup_errors=True) as folder:
         yield (draft := Draft(Path(folder), index, field, tokenizer))
         draft.finish(checkpoints).replace(place)
