@@ -40,6 +40,7 @@ Q = 0.5
 MOST_TOKENS = 70_000_000
 #: Quicker work is run three times, for the median. A slower command is not run again through the API.
 QUICK_SECONDS, SLOW_SECONDS = 3, 300
+#: Of the queries, an index with more than `MOST_TOKENS` has only this many timed singly.
 RACED_QUERIES = 300
 
 
@@ -185,7 +186,8 @@ class Bench:
     def searches(self):
         """One search at a time, each returning ten sources."""
         cluster, index = self.cluster, self.index
-        queries = [(text, self.grades[key]) for key, text in self.texts.items()][:RACED_QUERIES]
+        queries = [(text, self.grades[key]) for key, text in self.texts.items()]
+        queries = queries[:RACED_QUERIES] if self.shards.tokens.sum() > MOST_TOKENS else queries
         with self.installed_twin() as twin:
             sides = {
                 "match": baselines.plain_match(cluster, index),

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -208,21 +206,6 @@ def test_a_build_that_fails_releases_its_scrolls_and_writes_nothing(lab, code, f
     with Relay(lab.url, failing) as relay, pytest.raises(QidfError, match="injected"):
         build_lexicon(relay.url, index, file)
     assert (open_scrolls(lab, index), list(file.parent.iterdir())) == (0, [])
-
-
-def test_a_document_of_50_mib_takes_bounded_memory(lab, file):
-    # The engine takes no single string of that length.
-    half = ("alphaBeta = gamma" + " " * 46 + "\n") * (25 * 2**20 // 64)
-    index = lab.index({"huge": {"text": [half, half + "polishBrassKettles"]}, "small": "other"})
-    script = (
-        "import sys\nfrom qidf.lexicon.build import build_lexicon\nfrom qidf.search.searcher import Searcher\n"
-        "import tracemalloc\ntracemalloc.start()\nbuild_lexicon(*sys.argv[1:])\n"
-        "(hit,) = Searcher(*sys.argv[1:3], lexicon=sys.argv[3]).search('brass kettle', source=False).hits\n"
-        "print(hit.id, tracemalloc.get_traced_memory()[1])"
-    )
-    done = subprocess.run([sys.executable, "-c", script, lab.url, index, file], capture_output=True, text=True)
-    found, peak = done.stdout.split()
-    assert (found, int(peak) < 2**30) == ("huge", True), done.stderr
 
 
 def test_the_commands_build_refresh_and_search(lab, qidf, file):

@@ -1,5 +1,6 @@
 """What qidf asks of a cluster, and of its own memory, stays bounded whatever the documents and queries."""
 
+import os
 import threading
 import time
 
@@ -7,11 +8,22 @@ import pytest
 
 import qidf as api
 from benchmarks.harness import qidf as peak_mib
+from qidf import throwaway
 from qidf.cluster.client import CONCURRENT_REQUESTS
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
 from support import corpus
 from support.relay import Relay
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def url():
+    """A node of their own: the garbage that these documents leave would trip a shared one's circuit breaker."""
+    settings = {"indices.breaker.total.use_real_memory": "false"}
+    with throwaway.opensearch(os.environ.get("QIDF_TEST_VERSION", throwaway.VERSION), settings, "2g") as started:
+        yield started
 
 
 def every_reading_job(url, index, queries, qrels, lexicon):
@@ -58,13 +70,12 @@ def test_requests_stay_under_10_mib_however_long_the_terms_and_whatever_json_mak
     assert 2**20 < max(len(call.body) for call in relay.calls) < 10 * 2**20
 
 
-@pytest.mark.slow
 def test_a_document_of_50_mib_takes_bounded_memory_in_every_command(lab, url, code, tmp_path):
     lines = "".join(f"alphaBeta{n % 200_000} = gamma(config, {n % 997})".ljust(63) + "\n" for n in range(25 * 2**14))
     few = dict(list(code[0].items())[:50])
     # The engine takes no single string of that length.
     index = lab.index(few | {"huge": {"text": [lines, lines + "polishBrassKettles"]}})
-    queries = {"q": Query("polishBrassKettles gamma"), "r": Query(code[1]["d1"])}
+    queries = {"q": Query("brass kettle gamma"), "r": Query(code[1]["d1"])}
     files = write_beir(tmp_path, queries, {"q": {"huge": 1}, "r": {"d1": 1}})
     lexicon, run = tmp_path / "lexicon", tmp_path / "run"
     commands = [

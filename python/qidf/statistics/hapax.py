@@ -12,12 +12,13 @@ from pydantic import BaseModel
 
 from qidf.statistics.sample import Sample
 from qidf.statistics.shards import ShardStatistics
-from qidf.weighting import PAPER_SLOPE
+from qidf.weighting import paper_q
 
-WANTED_ERROR = 0.009 / PAPER_SLOPE
-FIRST_DOCUMENTS, MOST_DOCUMENTS = 1500, 20_000
-FIRST_TOKENS, MOST_TOKENS = 150_000, 1_500_000
-FEWEST_DOCUMENTS = 100
+#: The standard error of the paper's q that a sample aims at.
+WANTED_ERROR = 0.009
+#: A few documents hold most of the hapaxes, so a small sample would understate its own error.
+FEWEST_DOCUMENTS, FIRST_DOCUMENTS, MOST_DOCUMENTS = 100, 1500, 20_000
+MOST_TOKENS = 1_500_000
 DF_BINS = (1, 2, 10, 100, 1000)
 
 
@@ -29,6 +30,13 @@ class HapaxDensity:
     @property
     def interval(self) -> tuple[float, float]:
         return max(self.value - 1.96 * self.standard_error, 0.0), self.value + 1.96 * self.standard_error
+
+    @property
+    def error_in_q(self) -> float:
+        """The standard error of the paper's q. It vanishes where that q is clipped."""
+        highest, lowest = map(paper_q, self.interval)
+        q = paper_q(self.value)
+        return max(highest - q, q - lowest) / 1.96
 
 
 class DfBin(BaseModel):
@@ -57,22 +65,22 @@ def hapax_density(sample: Sample) -> HapaxDensity:
 
 
 def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
-    """Enough documents to know the paper's q within a standard error of 0.009, or as many as the caps allow."""
-
-    def capped(documents: int, tokens: int) -> int:
-        return max(FEWEST_DOCUMENTS, min(documents, int(tokens / shards.mean_length)))
-
+    """Enough documents to know the paper's q within `WANTED_ERROR`, or as many as the caps allow."""
     sample = Sample(shards)
     if exact:
         sample.read_all()
         return sample
-    most = capped(MOST_DOCUMENTS, MOST_TOKENS)
-    sample.draw(capped(FIRST_DOCUMENTS, FIRST_TOKENS))
-    while (error := hapax_density(sample).standard_error) > WANTED_ERROR and (drawn := len(sample.documents)) < most:
+    most = max(FEWEST_DOCUMENTS, min(MOST_DOCUMENTS, int(MOST_TOKENS / shards.mean_length)))
+    sample.draw(min(FIRST_DOCUMENTS, most))
+    while not sample.is_whole and (drawn := len(sample.documents)) < most:
+        if (error := hapax_density(sample).error_in_q) <= WANTED_ERROR:
+            break
         # The variance is proportional to 1/drawn - 1/live.
         needed = 1 / ((1 / drawn - 1 / shards.live) * (WANTED_ERROR / error) ** 2 + 1 / shards.live)
         # One odd document can inflate the error, so grow by steps.
-        sample.draw(min(most, 4 * drawn, math.ceil(1.1 * needed)) - drawn)
+        wanted = min(3 * drawn, math.ceil(1.1 * needed))
+        # Past half of the index, reading the rest costs less than looking terms up, which is then needless.
+        sample.draw(min(most, shards.live if shards.live <= min(2 * needed, most) else wanted) - drawn)
     return sample
 
 

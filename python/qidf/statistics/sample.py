@@ -19,6 +19,8 @@ from qidf.statistics.shuffled import PAGE, Shuffled
 from qidf.statistics.vectors import term_vectors, unreadable
 
 FEWEST_LOOKED_UP = 2000
+#: The tokens of an ordinary function.
+USUAL_LENGTH = 60
 #: Beyond this, a `filters` aggregation slows down faster than it saves requests.
 TERMS_PER_RECOUNT = 250
 #: A term is recounted if this many dead copies of one document could explain its df.
@@ -42,7 +44,7 @@ class Sample:
         self.documents: list[tuple[NDArray[np.int32], NDArray[np.int32]]] = []
         #: Over live documents. Where `looked_up`, it is exact if 1; with deletions, higher ones are estimates.
         self.df: Counts = np.zeros(0, dtype=np.int64)
-        #: A look-up costs a seek in every shard, so on many shards only a random share of the terms gets one.
+        #: A look-up costs a seek in every shard, so only a random share of the terms may get one.
         self.looked_up = np.zeros(0, dtype=np.bool_)
         self.is_whole = False
         self._shuffled = Shuffled(shards.target, shards.target.whole)
@@ -62,8 +64,10 @@ class Sample:
     def _look_up(self, known: int) -> None:
         """Find the df of the terms after the first `known`."""
         held = self.held_by()
-        # This share balances the cost of more look-ups against that of more documents.
-        share = max(1.3 / math.sqrt(len(self.shards.shards)), FEWEST_LOOKED_UP / len(self.vocabulary))
+        # This share balances the cost of more look-ups against that of more documents. A long document has many
+        # terms, which tell much the same.
+        cost = len(self.shards.shards) * max(self.shards.mean_length / USUAL_LENGTH, 1)
+        share = max(1.3 / math.sqrt(cost), FEWEST_LOOKED_UP / len(self.vocabulary))
         new = list(islice(self.vocabulary, known, None))
         chosen = np.array([crc32(term.encode()) for term in new]) < share * 2**32
         df = np.zeros(len(new), dtype=np.int64)

@@ -20,12 +20,12 @@ class Shuffled:
         self._target, self._name = target, name
         self._after: Json = {}
 
-    def hits(self, count: int, source: list[str] | None = None) -> Iterator[Json]:
+    def addresses(self, count: int) -> Iterator[Address]:
         shuffled = {"query": has_field(self._target.field), "random_score": {"seed": 1, "field": "_seq_no"}}
         body = {
             "query": {"function_score": shuffled | {"boost_mode": "replace"}},
             "sort": ["_score", "_seq_no"],
-            "_source": source or False,
+            "_source": False,
             "track_total_hits": False,
         }
         for start in range(0, count, PAGE):
@@ -33,25 +33,24 @@ class Shuffled:
             found = hits_of(search(self._target.cluster, self._name, body | page, preference=SAME_COPIES))
             if found:
                 self._after = {"search_after": found[-1]["sort"]}
-            yield from found
+            yield from map(Address.of, found)
             if len(found) < PAGE:
                 return
-
-    def addresses(self, count: int) -> Iterator[Address]:
-        return map(Address.of, self.hits(count))
 
 
 def sampled_texts(target: Target, most: int) -> list[str]:
     """The texts of up to `most` random documents; of fewer, where they are large; of none, without `_source`."""
     # A role may cover an alias and not the indices behind it.
-    shuffled = Shuffled(target, target.name)
+    drawn = list(Shuffled(target, target.name).addresses(most))
+
+    def texts_of(some: list[Address]) -> list[str]:
+        found = {Address.of(hit): hit for hit in target.with_ids((address.id for address in some), texts=True)}
+        return [target.text_of(found[address]) for address in some if address in found]
+
     try:
-        texts = list(map(target.text_of, shuffled.hits(min(FIRST_LOOK, most), target.source_paths)))
+        first = texts_of(drawn[:FIRST_LOOK])
     except ClusterError as error:
         if "_source is disabled" in str(error):
             return []
         raise
-    if len(texts) == FIRST_LOOK:
-        affordable = SAMPLE_CHARACTERS * len(texts) // (1 + sum(map(len, texts)))
-        texts += map(target.text_of, shuffled.hits(min(most, affordable) - len(texts), target.source_paths))
-    return texts
+    return first + texts_of(drawn[FIRST_LOOK : SAMPLE_CHARACTERS * len(first) // (1 + sum(map(len, first)))])
