@@ -27,16 +27,21 @@ def arguments(description, **more):
     return parser.parse_args()
 
 
+def connected(url):
+    """With time enough for requests on the largest indices."""
+    return Cluster(Connection(url, timeout=600))
+
+
 @contextmanager
 def cluster_of(options):
     """A cluster, whose URL is left in `options.url`."""
     if options.url:
-        yield Cluster(Connection(options.url, timeout=600))
+        yield connected(options.url)
     else:
         with throwaway.opensearch(
             os.environ.get("QIDF_TEST_VERSION", throwaway.VERSION), SETTINGS, "3g"
         ) as options.url:
-            yield Cluster(Connection(options.url, timeout=600))
+            yield connected(options.url)
 
 
 def seconds(work):

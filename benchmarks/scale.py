@@ -22,16 +22,17 @@ import qidf
 from benchmarks import baselines
 from benchmarks.corpora import Corpus, drop, load, size_of, write
 from benchmarks.growing import LANGUAGES, grown
-from benchmarks.harness import arguments, cluster_of, table, timed_python
+from benchmarks.harness import arguments, cluster_of, connected, table, timed_python
 from benchmarks.meter import Cost, cost_of_call, cost_of_command, in_child
 from benchmarks.racing import race, through, times_away
 from qidf.cluster import administration as admin
-from qidf.cluster.client import Cluster
 from qidf.cluster.request import Request, path
 from qidf.cluster.target import Target, describe
 from qidf.evaluate.sweep import B_GRID, K1_GRID
+from qidf.install.clone_steps import WRITE_BLOCK
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
+from qidf.lexicon.file import Lexicon
 from qidf.replay.judged import GRID
 from qidf.statistics.shards import ShardStatistics
 
@@ -85,7 +86,7 @@ class Bench:
     @property
     def cluster(self):
         """A new connection each time, since a forked process cannot share one."""
-        return Cluster(qidf.Connection(self.url, timeout=600))
+        return connected(self.url)
 
     def on_index(self, function, *more, **options):
         return lambda: function(self.cluster, self.index, *more, **options)
@@ -170,17 +171,19 @@ class Bench:
 
     @contextmanager
     def installed_twin(self):
-        cluster, index, twin, block = self.cluster, self.index, f"{self.index}-twin", "index.blocks.write"
-        cluster.send(admin.put_settings(index, {block: "true"}))
+        cluster, index, twin = self.cluster, self.index, f"{self.index}-twin"
+        cluster.send(admin.put_settings(index, {WRITE_BLOCK: "true"}))
         try:
             cluster.send(
-                Request("PUT", path(index, "_clone", twin), body={"settings": {block: None, "number_of_replicas": 0}})
+                Request(
+                    "PUT", path(index, "_clone", twin), body={"settings": {WRITE_BLOCK: None, "number_of_replicas": 0}}
+                )
             )
             cluster.read(Request("GET", path("_cluster", "health", twin), {"wait_for_status": "green"}))
             qidf.install_similarity(cluster, twin, q=Q)
             yield twin
         finally:
-            cluster.send(admin.put_settings(index, {block: None}))
+            cluster.send(admin.put_settings(index, {WRITE_BLOCK: None}))
             drop(cluster, twin)
 
     def searches(self):
@@ -207,10 +210,7 @@ class Bench:
         header = ["through", "of baseline", "s", "peak MiB", "requests", "MiB moved", "largest request MiB", "at once"]
         table([self.index, *header], self.costs(only))
         if self.lexicon.exists():
-            size, terms = (
-                self.lexicon.stat().st_size,
-                qidf.refresh_lexicon(self.cluster, self.index, self.lexicon).terms,
-            )
+            size, terms = self.lexicon.stat().st_size, Lexicon(self.lexicon).term_count
             share = size / size_of(self.cluster, self.index)
             print(f"The lexicon has {terms:,} terms in {size / 2**20:.0f} MiB, {share:.1%} of the index.\n")
         if not only or "searches" in only:
@@ -224,12 +224,12 @@ def all_of(generator):
 
 
 def measure(options, kind, size, shards):
-    cluster, index = Cluster(qidf.Connection(options.url, timeout=600)), f"scale-{kind}-{size}-{shards}"
+    cluster, index = connected(options.url), f"scale-{kind}-{size}-{shards}"
     folders = [
         options.datasets / name if kind == "functions" else options.files / f"{name}-files" for name in LANGUAGES
     ]
     if not (was_there := describe(cluster, index, missing_ok=True)):
-        in_child(lambda: load(Cluster(options.url), index, grown(folders, int(size)), int(shards)))
+        in_child(lambda: load(connected(options.url), index, grown(folders, int(size)), int(shards)))
     with tempfile.TemporaryDirectory() as scratch:
         Bench(options.url, index, Corpus(folders[0]), Path(scratch)).report(options.only)
     if not was_there:

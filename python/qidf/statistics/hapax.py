@@ -78,9 +78,11 @@ def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
         # The variance is proportional to 1/drawn - 1/live.
         needed = 1 / ((1 / drawn - 1 / shards.live) * (WANTED_ERROR / error) ** 2 + 1 / shards.live)
         # One odd document can inflate the error, so grow by steps.
-        wanted = min(3 * drawn, math.ceil(1.1 * needed))
+        wanted = min(most, 3 * drawn, math.ceil(1.1 * needed))
         # Past half of the index, reading the rest costs less than looking terms up, which is then needless.
-        sample.draw(min(most, shards.live if shards.live <= min(2 * needed, most) else wanted) - drawn)
+        if shards.live <= min(2 * needed, most):
+            wanted = shards.live
+        sample.draw(wanted - drawn)
     return sample
 
 
