@@ -9,10 +9,10 @@ from benchmarks.baselines import plain_match, reindexed, seconds_to_reindex
 from benchmarks.corpora import ALL_SETS, Corpus, judged, loaded, size_of
 from benchmarks.harness import arguments, cluster_of
 from benchmarks.racing import race, through
-from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.lexicon.build import build_lexicon
 from qidf.metrics.ranking import ndcg
 from qidf.search.searcher import Searcher
+from qidf.text.analyzer import IDENTIFIER_ANALYZER
 
 #: A query of this many characters counts as a paragraph.
 PARAGRAPH = 200

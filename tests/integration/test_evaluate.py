@@ -9,8 +9,8 @@ from qidf import QidfError, build_lexicon, evaluate_q, install_similarity, write
 from qidf.evaluate import reindexing
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
-from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.metrics.ranking import ndcg, recall, recall_within
+from qidf.text.analyzer import IDENTIFIER_ANALYZER
 from support import corpus
 from support.relay import Relay, error
 

@@ -6,11 +6,11 @@ import pytest
 from qidf.errors import QidfError
 from qidf.install.operations import install_similarity
 from qidf.lexicon import reading
-from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.lexicon.build import build_lexicon
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.refresh import refresh_lexicon
 from qidf.search.searcher import Searcher
+from qidf.text.analyzer import IDENTIFIER_ANALYZER
 from support.relay import Relay, error
 
 #: By id: a document, and words that find it only through an identifier's parts.

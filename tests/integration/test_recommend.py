@@ -4,7 +4,7 @@ import random
 import pytest
 
 from qidf import Searcher, install_similarity, recommend_q, status
-from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
+from qidf.text.analyzer import IDENTIFIER_ANALYZER
 from support import corpus
 from support.relay import Relay, error
 

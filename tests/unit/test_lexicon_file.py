@@ -14,7 +14,7 @@ from qidf.lexicon.draft import drafting, writable
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.tally import Tally
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.lexicon.words import parts_of, words_in
+from qidf.text.words import parts_of, words_in
 
 TEXTS = ["def parseConfigFile(path): return self.load_config(path)", "größeÄndern(config)"]
 #: The lexicon of TEXTS, as format 1 was first written. Never make it again: users have such files.

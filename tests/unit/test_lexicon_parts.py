@@ -6,11 +6,11 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qidf.lexicon.parts import PART, pieces_of, split_identifier
-from qidf.lexicon.rescoring import without
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.lexicon.words import SLICE_CHARACTERS, key_of, packed_keys, parts_of, runs_in, slices, words_in
+from qidf.rank.rescoring import without
 from qidf.statistics.standard import TOKEN
+from qidf.text.parts import PART, pieces_of, split_identifier
+from qidf.text.words import SLICE_CHARACTERS, key_of, packed_keys, parts_of, runs_in, slices, words_in
 
 
 @pytest.mark.parametrize(

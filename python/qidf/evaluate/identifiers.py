@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from qidf.lexicon.parts import WORD, split_identifier
+from qidf.text.parts import WORD, split_identifier
 
 
 def new_numbering() -> dict[str, int]:

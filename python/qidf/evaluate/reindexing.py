@@ -13,13 +13,13 @@ from qidf.cluster.searching import Address, scan
 from qidf.evaluate.identifiers import analyze
 from qidf.evaluate.result import Reindexed
 from qidf.evaluate.sweep import Sweep
-from qidf.lexicon.analyzer import IDENTIFIER_ANALYZER
 from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.metrics.ranking import ndcg
 from qidf.replay.judged import held_out
 from qidf.search.budget import tokens_in
 from qidf.statistics.shuffled import Shuffled, sampled_texts
 from qidf.statistics.vectors import batch_size, texts_of
+from qidf.text.analyzer import IDENTIFIER_ANALYZER
 from qidf.weighting import idf, saturation, stored_length
 
 #: An index with more tokens than this is sampled.

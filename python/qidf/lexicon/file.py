@@ -16,7 +16,7 @@ from qidf.errors import QidfError
 from qidf.lexicon import layout
 from qidf.lexicon.contents import Numbers, Postings
 from qidf.lexicon.layout import PARTS_PER_BLOCK, PREAMBLE, TERMS_PER_BLOCK, Header, from_planes, numbers_in
-from qidf.lexicon.words import key_of
+from qidf.text.words import key_of
 from qidf.weighting import Floats
 
 LARGEST_BLOCK = 2**28

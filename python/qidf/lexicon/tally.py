@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from qidf.lexicon.contents import Contents, Numbers, Postings, distinct, paired
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.lexicon.words import KEY_BYTES, LONGEST_WORD, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
+from qidf.text.words import KEY_BYTES, LONGEST_WORD, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
 
 #: A term with more parts is a hash or encoded data.
 MOST_PARTS, USUAL_PARTS = 24, 8

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qidf.cluster.target import Target
-from qidf.lexicon.words import WORD_BYTES, encoded
 from qidf.statistics.analysis import query_terms
+from qidf.text.words import WORD_BYTES, encoded
 
 #: An analyzer that keeps this many ASCII symbols splits at white space alone.
 NEARLY_ALL_SYMBOLS = 24

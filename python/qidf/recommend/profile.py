@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from qidf.lexicon.parts import WORD, split_identifier
+from qidf.text.parts import WORD, split_identifier
 
 SAMPLED_DOCUMENTS = 300
 #: Only the start of a longer document is looked at.

@@ -7,16 +7,16 @@ import numpy as np
 
 from qidf.cluster.dsl import LARGEST_PAGE, match_query
 from qidf.cluster.request import Json
-from qidf.lexicon.expansion import Expansion, expand
 from qidf.lexicon.file import Lexicon
-from qidf.lexicon.question import Question, read_question
-from qidf.lexicon.rescoring import Rescorer, without
-from qidf.lexicon.words import packed_text, parts_of, words_in
 from qidf.memo import Memo
+from qidf.rank.expansion import Expansion, expand
+from qidf.rank.question import Question, read_question
+from qidf.rank.rescoring import Rescorer, without
 from qidf.search.clauses import LIGHT, Term, heaviest_first, within
 from qidf.search.field import SearchedField
 from qidf.search.plan import Plan
 from qidf.search.results import TermWeight
+from qidf.text.words import packed_text, parts_of, words_in
 from qidf.weighting import IdfForm
 
 #: Parts are much commoner than whole identifiers, and want a milder q than those do.

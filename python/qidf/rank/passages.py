@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from qidf.lexicon.words import LINE_KEY, key_of, stem_of
+from qidf.text.words import LINE_KEY, key_of, stem_of
 from qidf.weighting import Floats
 
 Integers = NDArray[np.intp]

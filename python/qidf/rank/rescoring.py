@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from qidf.lexicon.parts import WORD
-from qidf.lexicon.passages import Integers, Matches, passage_scores
-from qidf.lexicon.question import Question
-from qidf.lexicon.words import KEY_BYTES, key_of, packed_keys, runs_in
+from qidf.rank.passages import Integers, Matches, passage_scores
+from qidf.rank.question import Question
+from qidf.text.parts import WORD
+from qidf.text.words import KEY_BYTES, key_of, packed_keys, runs_in
 from qidf.weighting import Floats, saturation
 
 K1, B = 1.5, 0.8

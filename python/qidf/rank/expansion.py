@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qidf.lexicon.file import Lexicon
-from qidf.lexicon.question import Question
+from qidf.rank.question import Question
 from qidf.weighting import idf
 
 #: The heaviest parts put forward the terms that hold them, up to this many. The other parts only add to their scores.

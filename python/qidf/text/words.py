@@ -11,7 +11,7 @@ from zlib import crc32
 
 import Stemmer
 
-from qidf.lexicon.parts import UNSPACED, pieces_of
+from qidf.text.parts import UNSPACED, pieces_of
 
 WORD_BYTES = frozenset((string.ascii_letters + string.digits + "_").encode()) | frozenset(range(128, 256))
 WORDS_ONLY = bytes(byte if byte in WORD_BYTES else 32 for byte in range(256))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qidf.lexicon.file import Lexicon, Part
-from qidf.lexicon.parts import split_identifier
-from qidf.lexicon.words import LONGEST_WORD, parts_of, stem_of, words_in
+from qidf.text.parts import split_identifier
+from qidf.text.words import LONGEST_WORD, parts_of, stem_of, words_in
 from qidf.weighting import IdfForm, idf
 
 #: Code seldom holds these, so their df makes them look telling.

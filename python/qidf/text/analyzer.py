@@ -1,7 +1,7 @@
 """The identifier-aware analyzer that a reindex would use: the yardstick for the lexicon."""
 
 from qidf.cluster.request import Json
-from qidf.lexicon.parts import PART
+from qidf.text.parts import PART
 
 _COMPOUND = r"(?U)\b(?=\w*?(?:_|\p{L}\d|\d\p{L}|\p{Ll}\p{Lu}|\p{Lu}\p{Lu}\p{Ll}))\w++"
 

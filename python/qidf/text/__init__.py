@@ -1,0 +1,1 @@
+"""Reading text: words, the parts of identifiers, declared names and paths. Pure."""
