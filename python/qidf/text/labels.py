@@ -1,0 +1,102 @@
+"""The labels by which a lexicon lists a document: its path, and the names that it declares.
+
+A label is a hash of a word and of the place where it stood. Lexicons store labels and traits, so a change to how they
+are made needs a new lexicon format.
+"""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qidf.text.declarations import Kind, declarations_in
+from qidf.text.paths import read_path
+from qidf.text.words import KEY_BYTES, key_of, packed_keys, runs_in
+
+Keys = NDArray[np.uint32]
+#: Only the innermost folders say much about a file.
+LABELLED_FOLDERS = 3
+ROLE_BITS, SIZE_BITS, SUBJECT_BITS = 3, 2, 11
+_TEST_WORDS = frozenset(map(packed_keys, (b"test", b"spec", b"suite")))
+
+
+class Place(IntEnum):
+    """A label is a part's key, XORed with one of these arbitrary numbers."""
+
+    #: A part of the file's name, or that name whole; a part of a folder's name.
+    FILE_PART = 0x1B873593
+    FILE = 0x2545F491
+    FOLDER_PART = 0x3C6EF372
+    #: The key of `path_key`.
+    PATH_END = 0x4CF5AD43
+    #: A whole declared name; that of a type, again; a part of any declared name.
+    DECLARED = 0x5BD1E995
+    TYPE = 0x68E31DA4
+    DECLARED_PART = 0x7FEB352D
+
+
+class Traits(NamedTuple):
+    """What is kept of each document's path, in 16 bits."""
+
+    role: NDArray[np.int64]
+    #: How many parts the file's name has, from 1 to 4 or more.
+    name_parts: NDArray[np.int64]
+    #: A short hash that `fees.py`, `test_fees.py` and `fees.md` share. 0 with no path.
+    subject: NDArray[np.int64]
+
+    @classmethod
+    def unpacked(cls, traits: NDArray[np.integer]) -> "Traits":
+        wide = traits.astype(np.int64)
+        return cls(wide % 2**ROLE_BITS, (wide >> ROLE_BITS) % 2**SIZE_BITS + 1, wide >> ROLE_BITS + SIZE_BITS)
+
+
+def name_keys(name: str) -> bytes:
+    """The packed keys of a name's parts. That of the whole name is last. `tide-table` is read as `tide_table`."""
+    return packed_keys(name.encode() if name.isidentifier() else b"_".join(runs_in(name)))
+
+
+def path_key(*pieces: str) -> int:
+    """The key of a file's name with its ending, or of its folder and its stem."""
+    return key_of("/".join(pieces).lower())
+
+
+def labelled(keys: Keys | bytes, place: Place) -> Keys:
+    return (np.frombuffer(keys, np.uint32) if isinstance(keys, bytes) else keys) ^ np.uint32(place)
+
+
+@lru_cache(1000)
+def path_labels(path: str) -> tuple[Keys, int]:
+    """A path's labels, and its packed `Traits`."""
+    file = read_path(path)
+    if not file.name:
+        return np.zeros(0, np.uint32), 0
+    *folders, module = file.module
+    own = name_keys(module)
+    labels = (
+        labelled(own, Place.FILE_PART),
+        labelled(own[-KEY_BYTES:], Place.FILE),
+        labelled(b"".join(map(name_keys, folders[-LABELLED_FOLDERS:])), Place.FOLDER_PART),
+        labelled(np.array([path_key(file.name), path_key(*file.module[-2:])], np.uint32), Place.PATH_END),
+    )
+    parts = [own[at : at + KEY_BYTES] for at in range(0, max(len(own) - KEY_BYTES, 1), KEY_BYTES)]
+    subject = sum(int.from_bytes(part) for part in parts if part not in _TEST_WORDS) % (2**SUBJECT_BITS - 1) + 1
+    size = min(len(parts), 2**SIZE_BITS) - 1
+    return np.concatenate(labels), file.role | size << ROLE_BITS | subject << ROLE_BITS + SIZE_BITS
+
+
+def labels_of(text: str, path: str | None) -> tuple[Keys, int]:
+    """A document's distinct labels in order, and its packed `Traits`."""
+    of_path, traits = path_labels(path or "")
+    declared = [(name_keys(one.name), one.kind) for one in declarations_in(text, path)]
+    labels = {
+        key ^ place
+        for place, packed in (
+            (Place.DECLARED.value, [keys[-KEY_BYTES:] for keys, _ in declared]),
+            (Place.TYPE.value, [keys[-KEY_BYTES:] for keys, kind in declared if kind is Kind.TYPE]),
+            (Place.DECLARED_PART.value, [keys[:-KEY_BYTES] or keys for keys, _ in declared]),
+        )
+        for key in memoryview(b"".join(packed)).cast("I")
+    }
+    return np.array(sorted(labels.union(of_path.tolist())), np.uint32), traits
