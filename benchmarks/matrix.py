@@ -5,6 +5,7 @@ Lucene's stored lengths, so they agree with the engine's.
 """
 
 import itertools
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,11 +16,29 @@ from scipy import sparse
 from benchmarks.corpora import drop, load
 from qidf.cluster.client import concurrently
 from qidf.cluster.target import Target
-from qidf.evaluate.identifiers import analyze, counts_of, new_numbering
+from qidf.evaluate.identifiers import identifier_terms
 from qidf.statistics.vectors import analyzed
+from qidf.text.parts import WORD
 from qidf.weighting import idf, saturation, stored_length
 
 GRID = np.round(np.arange(0.05, 1.001, 0.05), 2)
+
+
+def new_numbering():
+    """Gives each key the next number when it is first asked for."""
+    return defaultdict(itertools.count().__next__)
+
+
+def counts_of(rows, numbering):
+    """A row for each list of words, and a column for each word's number."""
+    numbers = [np.fromiter(map(numbering.__getitem__, row), dtype=np.int32) for row in rows]
+    starts = np.cumsum([0, *map(len, numbers)])
+    columns = np.concatenate([np.zeros(0, dtype=np.int32), *numbers])
+    counts = sparse.csr_array(
+        (np.ones(len(columns), dtype=np.float32), columns, starts), (len(numbers), len(numbering))
+    )
+    counts.sum_duplicates()
+    return counts
 
 
 def _standard(cluster, texts, cache):
@@ -40,8 +59,9 @@ def _standard(cluster, texts, cache):
 def _analyze(cluster, texts, analyzer, cache):
     numbering = new_numbering()
     if analyzer == "identifiers":
-        found = analyze(texts)
-        return found.counts, found.terms
+        words = new_numbering()
+        by_word = counts_of(map(WORD.findall, texts), words)
+        return by_word @ counts_of(map(identifier_terms, words), numbering), list(numbering)
     if analyzer == "whitespace":
         return counts_of((text.lower().split() for text in texts), numbering), list(numbering)
     counts, terms = _standard(cluster, texts, cache)

@@ -135,7 +135,7 @@ def test_ids_that_match_nothing_are_counted_and_all_of_them_are_an_error(url, in
     queries = {"d1": code[1]["d1"], "d2": code[1]["d2"], "unjudged": "x"}
     qrels = {"d1": {"d1": 1, "gone": 1}, "d2": {"d2": 1}, "unasked": {"d3": 1}}
     result = evaluate_q(url, index, queries=queries, qrels=qrels, q=[0.5], sweep_only=True)
-    assert list(dict(result.coverage).values()) == [2, 1, 1, 3, 1]
+    assert list(dict(result.coverage).values())[:5] == [2, 1, 1, 3, 1]
     assert result.runs[1].recall == 0.75
     assert not result.helps
     with pytest.raises(QidfError, match=r"None of the 1 relevant.*'gone'"):
@@ -185,3 +185,14 @@ def test_the_report_works_offline_in_a_browser_and_shows_odd_queries_as_text(lab
         assert tops == sorted(tops)
         assert page.locator("#df rect").count() == 10
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_report_does_not_replace_the_judgments_or_any_other_file(qidf, index, code, tmp_path):
+    queries, qrels = write_beir(tmp_path, {"d1": Query(code[1]["d1"])}, {"d1": {"d1": 1}})
+    (notes := tmp_path / "notes.html").write_text("<!doctype html><title>Mine</title>")
+    for file, cause in ((qrels, "also an input"), (notes, "not a qidf report")):
+        before = file.read_bytes()
+        assert (
+            cause in qidf("evaluate", index, "--queries", queries, "--qrels", qrels, "--report", file, status=1).stderr
+        )
+        assert file.read_bytes() == before

@@ -124,7 +124,7 @@ def test_empty_and_very_long_queries_are_kept(saved, name, template):
         (read_queries, "q.tsv", "My topics\nq1\ta\nq2\tb\n", "line 1: .* not an id, a tab"),
         (read_queries, "q.tsv", "q1\ta\t5\n", "line 1: it has more than an id"),
         (read_queries, "q.jsonl", '{"_id": "1", "text": "a"}\n{"_id": "2", "te', "line 2: .* JSON"),
-        (read_queries, "q.jsonl", '{"_id": "1", "text": "a", "metadata": {"qidf_format": 2}}', "format 2.*Upgrade"),
+        (read_queries, "q.jsonl", '{"_id": "1", "text": "a", "metadata": {"qidf_format": 3}}', "format 3.*Upgrade"),
         (read_queries, "q.txt", "café".encode("latin-1"), "not UTF-8"),
         (read_queries, "q.txt", "open".encode("utf-16-le"), "not UTF-8"),
         (read_queries, "q.txt", "\n \n", "holds no queries"),
@@ -188,5 +188,22 @@ def test_a_run_that_fails_midway_leaves_the_old_file(saved):
         raise QidfError("The cluster went away.")
 
     with pytest.raises(QidfError):
-        write_run(run := saved("run", "old"), runs())
-    assert run.read_text() == "old"
+        write_run(run := saved("run", old := "q1 Q0 d2 1 2.0 old\n"), runs())
+    assert run.read_text() == old
+
+
+def test_a_run_replaces_no_other_kind_of_file(saved):
+    with pytest.raises(QidfError, match="not a TREC run"):
+        write_run(qrels := saved("qrels", mine := "q1 Q0 d1 2\nq1 Q0 d2 0\n"), [("q1", [("d1", 1.0)])])
+    assert qrels.read_text() == mine
+
+
+@pytest.mark.parametrize(
+    ("name", "mine"),
+    [("queries.jsonl", '{"_id": "1", "text": "mine"}\n'), ("qrels.tsv", "query-id\tcorpus-id\tscore\n1\ta\t1\n")],
+)
+def test_made_judgments_do_not_replace_the_users_own(saved, tmp_path, name, mine):
+    saved(name, mine)
+    with pytest.raises(QidfError, match=f"{name} exists"):
+        write_beir(tmp_path, {"q1": Query("made")}, QRELS)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {name: mine}

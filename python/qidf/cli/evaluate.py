@@ -9,8 +9,10 @@ from qidf.cli.terminal import paragraph, print_json, say, table
 from qidf.cluster.connection import Connection
 from qidf.evaluate.alternatives import advice_of, options_of
 from qidf.evaluate.evaluation import evaluate_q
+from qidf.evaluate.report import REPORT, write_report
 from qidf.evaluate.result import Evaluation
 from qidf.metrics.bootstrap import Difference
+from qidf.outputs import check_output
 from qidf.replay.judged import GRID
 
 MOST_ROWS = 12
@@ -64,15 +66,17 @@ def _grid(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--sweep-only", is_flag=True, help="Leave out the alternatives and the token budgets, which take longest."
 )
+@click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]")
+@click.option("--repo-field", metavar="F", help="The field that names a document's repository.  [default: found]")
 @click.option("--report", type=options.NEW_FILE, help="Write one self-contained HTML page.")
 @options.as_json
 @options.connected
 def command(connection: Connection, index: str, report: Path | None, as_json: bool, **choices: Any) -> None:
     """Measure BM25 against a grid of q on INDEX, as an install would score them. Changes nothing."""
+    if report:
+        check_output(report, REPORT, [choices[name] for name in ("queries", "qrels", "lexicon")])
     result = evaluate_q(connection, index, **choices)
     (print_json if as_json else show)(result)
     if report:
-        from qidf.evaluate.report import write_report
-
         write_report(result, report)
         say(f"Wrote {report}", err=True)

@@ -5,43 +5,64 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from more_itertools import chunked
 
 from qidf import progress
 from qidf.cluster.client import connect
-from qidf.cluster.dsl import match_query, statistics_of
+from qidf.cluster.dsl import filtered, match_query, statistics_of
+from qidf.cluster.locations import LocationFields
+from qidf.cluster.request import Json, Request
 from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.evaluate.depth import deep_recall
+from qidf.evaluate.reindexing import estimate_reindexed
 from qidf.evaluate.result import Evaluation, Example, Hit, Run
 from qidf.evaluate.sweep import Sweep, per_query, runs_of
+from qidf.judgments.filters import by_filters
 from qidf.judgments.loading import Qrels, Queries, load_qrels, load_queries
 from qidf.replay.judged import GRID, Judged
 from qidf.replay.queries import AnalyzedQueries
 from qidf.replay.rescoring import Ranking
 from qidf.search.searcher import Searcher
-from qidf.search.wanted import Wanted
 from qidf.statistics.hapax import df_distribution, sample_of
 from qidf.statistics.shards import ShardStatistics
-from qidf.statistics.vectors import texts_of
 from qidf.weighting import IdfForm, checked_form, checked_q
 
 MOST_QS = 200
 EXAMPLES, HITS_SHOWN, CHARACTERS_SHOWN = 5, 5, 240
 SPOT_CHECKS = 30
+SEARCHES_AT_ONCE = 200
 
 
-def _examples(sweep: Sweep, before: list[Ranking], after: list[Ranking], sign: int) -> list[Example]:
+def _read(target: Target, addresses: list[Address], fields: list[str]) -> list[Json]:
+    wanted = {"docs": [address.in_request() | {"_source": fields} for address in addresses]}
+    return target.cluster.read(Request("POST", "/_mget", {"realtime": False}, wanted))["docs"] if addresses else []
+
+
+def _examples(
+    sweep: Sweep, locations: LocationFields, before: list[Ranking], after: list[Ranking], sign: int
+) -> list[Example]:
     """The queries that gained most, or with a `sign` of -1 lost most."""
-    judged = sweep.judged
+    judged, target = sweep.judged, sweep.analyzed.target
     change = sign * (sweep.ndcg[sweep.best_row] - sweep.ndcg[0])
     chosen = [int(at) for at in np.argsort(-change, kind="stable")[:EXAMPLES] if change[at] > 0]
     shown = list(dict.fromkeys(address for at in chosen for run in (before, after) for address in run[at].addresses))
-    read = texts_of(sweep.analyzed.target, shown, sweep.analyzed.shards.mean_length)
-    texts = {address: text.strip()[:CHARACTERS_SHOWN] for address, text in zip(shown, read, strict=True)}
+    documents = dict(zip(shown, _read(target, shown, [*target.source_paths, *locations.source_paths]), strict=True))
 
     def hits(addresses: list[Address], at: int) -> list[Hit]:
-        return [Hit(id=a.id, relevant=judged.grades[at].get(a.id, 0) > 0, text=texts[a]) for a in addresses]
+        return [
+            Hit(
+                id=address.id,
+                repo=location.repo,
+                path=location.path,
+                start_line=location.start_line,
+                relevant=judged.grades[at].get(address.id, 0) > 0,
+                text=target.text_of(documents[address]).strip()[:CHARACTERS_SHOWN],
+            )
+            for address in addresses
+            for location in [locations.of(documents[address])]
+        ]
 
     return [
         Example(
@@ -63,9 +84,9 @@ def _disagreements(sweep: Sweep) -> tuple[int, int]:
     tops = sweep.replay.rank(analyzed.current, 1)
     chosen = [at for at in plain if tops[at].scores][:SPOT_CHECKS]
     header = statistics_of(index_wide=analyzed.dfs)
-    bodies = (
-        {"query": match_query(target.field, analyzed.queries[at].text), "size": 1, "_source": False} for at in chosen
-    )
+    asked = (analyzed.queries[at] for at in chosen)
+    clauses = (filtered(match_query(target.field, query.text), query.filters) for query in asked)
+    bodies = ({"query": clause, "size": 1, "_source": False} for clause in clauses)
     replies = search_many(target.cluster, target.name, ((header, body) for body in bodies))
     real = [sum(hit["_score"] for hit in hits_of(reply)) for reply in replies]
     return int(np.sum(~np.isclose(real, [tops[at].scores[0] for at in chosen], rtol=0.02))), len(chosen)
@@ -86,12 +107,15 @@ def _notes(sweep: Sweep) -> Iterator[str]:
 def _with_lexicon(sweep: Sweep, lexicon: Path) -> Run:
     target, queries = sweep.analyzed.target, sweep.analyzed.queries
     searcher = Searcher(target.cluster, target.name, target.field, lexicon=lexicon)
+    rankings: dict[int, list[str]] = {}
     with progress.task("Searching with the lexicon", len(queries)) as advance:
-        rankings = []
-        for result in searcher.stream(((query.text, query.leave_out) for query in queries), Wanted(source=False)):
-            rankings.append([hit.id for hit in result.hits])
-            advance(1)
-    scores = per_query(sweep.judged, rankings)
+        for filters, places in by_filters(queries):
+            for batch in chunked(places, SEARCHES_AT_ONCE):
+                texts, leave_out = [queries[at].text for at in batch], [queries[at].leave_out for at in batch]
+                results = searcher.search_many(texts, filters=filters, source=False, leave_out=leave_out)
+                rankings |= {at: [hit.id for hit in result.hits] for at, result in zip(batch, results, strict=True)}
+                advance(len(batch))
+    scores = per_query(sweep.judged, [rankings[at] for at in range(len(queries))])
     return runs_of([("lexicon", None)], scores[None], sweep.ndcg[0])[0]
 
 
@@ -124,6 +148,8 @@ def evaluate_q(
     dfs: bool = False,
     lexicon: str | PathLike[str] | None = None,
     sweep_only: bool = False,
+    path_field: str | None = None,
+    repo_field: str | None = None,
 ) -> Evaluation:
     """Score BM25 and each q as an install would. `sweep_only` leaves out the alternatives and the deep recall."""
     qs, form = list(dict.fromkeys(map(checked_q, q))), checked_form(idf)
@@ -132,7 +158,8 @@ def evaluate_q(
     asked = load_queries(queries)
     grades = load_qrels(qrels, asked)
     shards = ShardStatistics(target := Target.resolve(connect(cluster), index, field))
-    judged = Judged.against(target, asked, grades)
+    locations = LocationFields.detect(target, path_field, repo_field)
+    judged = Judged.against(target, asked, grades, locations)
     sweep = Sweep(AnalyzedQueries(shards, judged.queries, dfs), judged, qs, form)
     helps, verdict = _verdict(sweep)
     before, after = (sweep.replay.rank(sweep.formulas[row], HITS_SHOWN) for row in (0, sweep.best_row))
@@ -149,14 +176,12 @@ def evaluate_q(
         runs=sweep.runs + ([_with_lexicon(sweep, Path(lexicon))] if lexicon else []),
         best=sweep.best,
         notes=list(_notes(sweep)),
-        gained=_examples(sweep, before, after, 1),
-        lost=_examples(sweep, before, after, -1),
+        gained=_examples(sweep, locations, before, after, 1),
+        lost=_examples(sweep, locations, before, after, -1),
     )
     if lexicon and any(query.leave_out for query in judged.queries):
         result.notes.append("The lexicon's run leans high: a query's own comment can make its document a candidate.")
     if not sweep_only:
-        from qidf.evaluate.reindexing import estimate_reindexed  # scipy is slow to load
-
         result.tuned_bm25 = sweep.tuned_bm25()
         result.df_distribution = df_distribution(sample_of(shards))
         sizes: dict[Address, int] = {}

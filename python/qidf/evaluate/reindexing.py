@@ -1,18 +1,21 @@
 """An estimate of what reindexing with an identifier-aware analyzer would give: BM25 over the sources, run here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
+from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.dsl import has_field
+from qidf.cluster.dsl import LARGEST_PAGE, everything, filtered, has_field
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, scan
-from qidf.evaluate.identifiers import analyze
+from qidf.cluster.searching import Address, count, scan
+from qidf.cluster.target import Target
+from qidf.evaluate.identifiers import Postings, term_counts
 from qidf.evaluate.result import Reindexed
 from qidf.evaluate.sweep import Sweep
+from qidf.judgments.filters import by_filters
 from qidf.metrics.bootstrap import paired_bootstrap
 from qidf.metrics.ranking import ndcg
 from qidf.replay.judged import held_out
@@ -20,7 +23,7 @@ from qidf.search.budget import tokens_in
 from qidf.statistics.shuffled import Shuffled, sampled_texts
 from qidf.statistics.vectors import batch_size, texts_of
 from qidf.text.analyzer import IDENTIFIER_ANALYZER
-from qidf.weighting import idf, saturation, stored_length
+from qidf.weighting import Floats, idf, saturation, stored_length
 
 #: An index with more tokens than this is sampled.
 MOST_TOKENS = 6_000_000
@@ -40,6 +43,25 @@ def _rivals(sweep: Sweep) -> list[Address]:
     """The documents that matter most: the relevant ones, and those that rank high today."""
     tops = (ranking.addresses for row in {0, sweep.best_row} for ranking in sweep.replay.rank(sweep.formulas[row], 3))
     return list(dict.fromkeys(chain(sweep.judged.relevant, *tops)))
+
+
+def _matching(target: Target, filters: Sequence[Json], addresses: list[Address]) -> Floats:
+    """1 for each document that passes the filters, and 0 for the others."""
+    if not filters:
+        return np.ones(len(addresses))
+    query = filtered(everything(), filters)
+    # Read the shorter list: all that pass, or those that pass among the documents given.
+    if count(target.cluster, target.name, query) <= len(addresses):
+        searches = [query]
+    else:
+        ids = chunked((address.id for address in addresses), LARGEST_PAGE)
+        searches = [filtered(query, {"ids": {"values": some}}) for some in ids]
+    passing: set[Address] = set()
+    for search in searches:
+        body = {"query": search, "size": LARGEST_PAGE, "_source": False}
+        with closing(scan(target.cluster, target.name, body)) as pages:
+            passing.update(Address.of(hit) for page in pages for hit in page)
+    return np.array([address in passing for address in addresses], dtype=np.float64)
 
 
 def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | None:
@@ -65,43 +87,44 @@ def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | N
                 advance(1)
                 yield text[:LONGEST_TEXT]
 
-    left = [(at, *item) for at, query in enumerate(queries) for item in query.leave_out.items()]
-    counts = analyze(chain((query.text for query in queries), (text for _, _, text in left), texts())).counts
-    asked, without, held = (counts[a:b] for a, b in pairwise((0, len(queries), len(queries) + len(left), None)))
+    asked = [term_counts(query.text) for query in queries]
+    postings = Postings(texts(), {term for counts in asked for term in counts})
     # Each document drawn at random stands for its share of those not read.
     stands_for = np.ones(len(addresses))
     stands_for[certain:] = (shards.live - certain) / max(len(addresses) - certain, 1)
-    lengths, postings = held.sum(axis=1), held.tocsc()
-    mean_length, df = np.average(lengths, weights=stands_for), (postings > 0).T @ stands_for
-    count = stands_for.sum()
-    postings.data = saturation(
-        postings.data, stored_length(lengths)[postings.indices], mean_length, formula.k1, formula.b
-    )
-    row_of = {address.id: row for row, address in enumerate(addresses)}
-    left_row = {(at, document): row for row, (at, document, _) in enumerate(left)}
-    scores = []
-    for at, (start, end) in enumerate(pairwise(asked.indptr)):
-        terms, repeats = asked.indices[start:end], asked.data[start:end]
-        frequencies, rests = df[terms], {}
-        for document in queries[at].leave_out.keys() & row_of.keys():
-            whole = held[[row_of[document]]]
-            rest = (whole - without[[left_row[at, document]]]).maximum(0)
-            rests[row_of[document]] = tf, _ = rest[:, terms].toarray()[0], rest.sum()
-            frequencies = frequencies - ((whole[:, terms].toarray()[0] > 0) & (tf == 0))
-        weights = idf(frequencies, count) * repeats
-        score = postings[:, terms] @ weights
-        for row, (tf, length) in rests.items():
-            score[row] = weights @ saturation(tf, stored_length(length), mean_length, formula.k1, formula.b)
-        top = np.argpartition(-score, min(10, len(score) - 1))[:10]
-        ranking = []
-        for row in sorted((row for row in top.tolist() if score[row] > 0), key=lambda row: (-score[row], row)):
-            ranking += [addresses[row].id, *(f"{row}\0{n}" for n in range(1, min(round(stands_for[row]), 10)))]
-        scores.append(ndcg(ranking, sweep.judged.grades[at]))
-    gain, over_q = (paired_bootstrap(np.array(scores), other)[0] for other in (sweep.ndcg[0], held_out(sweep.ndcg)))
+    live, mean_length = stands_for.sum(), np.average(postings.lengths, weights=stands_for)
+    stored, row_of = stored_length(postings.lengths), {address.id: row for row, address in enumerate(addresses)}
+
+    def bm25(at: int) -> Floats:
+        """Each document's score for one query."""
+        left_out = {row_of[key]: term_counts(text) for key, text in queries[at].leave_out.items() if key in row_of}
+        lengths, score = stored.copy() if left_out else stored, np.zeros(len(addresses))
+        for row, without in left_out.items():
+            lengths[row] = stored_length(max(postings.lengths[row] - without.total(), 0))
+        for term, repeats in asked[at].items():
+            rows, tf = postings.of(term)
+            for row, without in left_out.items():
+                tf = tf - without[term] * (rows == row)
+            rows, tf = rows[tf > 0], tf[tf > 0]
+            weight = repeats * idf(stands_for[rows].sum(), live)
+            score[rows] += weight * saturation(tf, lengths[rows], mean_length, formula.k1, formula.b)
+        return score
+
+    scores = np.zeros(len(queries))
+    for filters, places in by_filters(queries):
+        allowed = _matching(shards.target, filters, addresses)
+        for at in places:
+            score = bm25(at) * allowed
+            top = np.argpartition(-score, min(10, len(score) - 1))[:10]
+            ranking = []
+            for row in sorted((row for row in top.tolist() if score[row] > 0), key=lambda row: (-score[row], row)):
+                ranking += [addresses[row].id, *(f"{row}\0{n}" for n in range(1, min(round(stands_for[row]), 10)))]
+            scores[at] = ndcg(ranking, sweep.judged.grades[at])
+    gain, over_q = (paired_bootstrap(scores, other)[0] for other in (sweep.ndcg[0], held_out(sweep.ndcg)))
     return Reindexed(
         ndcg=float(np.mean(scores)),
         gain=gain,
-        share_read=min(len(addresses) / count, 1.0),
+        share_read=min(len(addresses) / live, 1.0),
         is_better=over_q.mean > 0 and over_q.p_value < 0.05,
         analysis=IDENTIFIER_ANALYZER,
     )

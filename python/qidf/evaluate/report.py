@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from qidf.evaluate.alternatives import advice_of, options_of
 from qidf.evaluate.result import Evaluation
+from qidf.outputs import FileKind, replacing
+
+REPORT = FileKind("a qidf report", lambda head: b"<title>qidf evaluation of " in head)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Axis:
 
 
 def write_report(result: Evaluation, file: str | PathLike[str]) -> None:
+    import jinja2  # Slow to load, and most evaluations write no report.
+
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("qidf.evaluate", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -45,4 +48,5 @@ def write_report(result: Evaluation, file: str | PathLike[str]) -> None:
         axis=Axis.around,
         made=f"qidf {version('qidf')}, {datetime.now(UTC):%Y-%m-%d}",
     )
-    Path(file).write_text(page, encoding="utf-8")
+    with replacing(file, REPORT) as draft:
+        draft.write_text(page, encoding="utf-8")

@@ -49,6 +49,10 @@ class Reindexed(Metrics):
 
 class Hit(BaseModel):
     id: str
+    #: None where the index has no such field.
+    repo: str | None
+    path: str | None
+    start_line: int | None
     relevant: bool
     text: str
 

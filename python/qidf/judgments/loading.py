@@ -9,7 +9,7 @@ from qidf.judgments.qrels import read_qrels
 from qidf.judgments.queries import Query, read_queries
 
 Queries = str | PathLike[str] | Mapping[str, str | Query] | Iterable[str]
-Qrels = str | PathLike[str] | Mapping[str, Mapping[str, int]]
+Qrels = str | PathLike[str] | Mapping[str, Mapping[str, float]]
 
 
 def load_queries(given: Queries) -> dict[str, Query]:
@@ -19,7 +19,7 @@ def load_queries(given: Queries) -> dict[str, Query]:
     return {str(key): query if isinstance(query, Query) else Query(query) for key, query in pairs}
 
 
-def load_qrels(given: Qrels, queries: Mapping[str, Query]) -> dict[str, dict[str, int]]:
+def load_qrels(given: Qrels, queries: Mapping[str, Query]) -> dict[str, dict[str, float]]:
     """The judgments, which must concern at least one of `queries`."""
     read = read_qrels(Path(given)) if isinstance(given, str | PathLike) else given
     qrels = {str(key): {str(document): grade for document, grade in grades.items()} for key, grades in read.items()}

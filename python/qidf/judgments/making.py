@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from qidf.errors import QidfError
 from qidf.judgments.locating import Located
 from qidf.judgments.queries import Query
-from qidf.judgments.writing import write_beir
+from qidf.judgments.writing import checked_beir_files, write_beir
 
 DEFAULT_LIMIT = 1000
 FEWEST_WORDS = 3
@@ -77,9 +77,7 @@ def check_request(output: Path, limit: int) -> None:
     """Refuse before the long work what would fail after it."""
     if limit < 1:
         raise QidfError(f"The limit must be at least 1, not {limit}.")
-    existing = next(place for place in (output.absolute(), *output.absolute().parents) if place.exists())
-    if not existing.is_dir():
-        raise QidfError(f"{existing} is a file. Name a folder for the output.")
+    checked_beir_files(output)
 
 
 def fit_for_queries(texts: Iterable[tuple[str, Origin]], seed: int) -> list[Origin]:

@@ -9,12 +9,13 @@ from typing import Any
 
 import orjson
 
+from qidf.cluster.request import Json
 from qidf.errors import QidfError
 from qidf.judgments.bodies import is_search_body, searched
 from qidf.judgments.tables import DOCUMENT_ID, QUERY_ID, Table, filled_lines, plain_name, problem, quoted, read_text
 
-#: The version of what qidf keeps in a BEIR query's `metadata`, and the key that holds it.
-FORMAT, FORMAT_KEY = 1, "qidf_format"
+#: The version of what qidf keeps in a BEIR query's `metadata`, and the key that holds it. 2 added `repo` and `filter`.
+FORMAT, FORMAT_KEY = 2, "qidf_format"
 ID = (*QUERY_ID, "id", "topic", "num", "number")
 TEXT = ("querytext", "text", "query", "question", "queries", "querystring", "searchterm", "keywords", "title", "q")
 MSEARCH_HEADER = {"index", "preference", "routing", "search_type", "request_cache", "ignore_unavailable"}
@@ -28,6 +29,10 @@ class Query:
     leave_out: Mapping[str, str] = field(default_factory=dict)
     #: The query DSL's names for the scoring clauses, where the query came as a search body.
     kinds: frozenset[str] = frozenset()
+    #: The repository to search within. `filters.with_filters` turns it into a clause for a given index.
+    repo: str | None = None
+    #: Query clauses that every hit must match.
+    filters: tuple[Json, ...] = ()
 
 
 #: A line number, an id and a query.
@@ -113,20 +118,26 @@ def _from_record(path: Path, line: int, record: Any) -> Iterator[Entry]:
         text, kinds = searched(record)
         yield line, key, Query(text, kinds=kinds)
     elif isinstance(text := _named(record, TEXT), str):
-        yield line, key, Query(text, _leave_out(path, line, record.get("metadata")))
+        yield line, key, _with_metadata(path, line, text, record.get("metadata"))
     else:
         raise problem(path, line, 'it has neither a "text" string nor a "query" object. Add one, or remove it.')
 
 
-def _leave_out(path: Path, line: int, metadata: Any) -> dict[str, str]:
+def _with_metadata(path: Path, line: int, text: str, metadata: Any) -> Query:
     if not isinstance(metadata, dict):
-        return {}
-    if (version := metadata.get(FORMAT_KEY, FORMAT)) != FORMAT:
-        raise problem(path, line, f"it is in format {version}, and this qidf reads format {FORMAT}. Upgrade qidf.")
-    texts = metadata.get("leave_out", {})
-    if not isinstance(texts, dict) or not all(isinstance(text, str) for text in texts.values()):
+        return Query(text)
+    if (version := metadata.get(FORMAT_KEY, FORMAT)) not in range(1, FORMAT + 1):
+        raise problem(path, line, f"it is in format {version}, and this qidf reads up to {FORMAT}. Upgrade qidf.")
+    leave_out, repo, filters = metadata.get("leave_out", {}), metadata.get("repo"), metadata.get("filter") or []
+    if not isinstance(leave_out, dict) or not all(isinstance(text, str) for text in leave_out.values()):
         raise problem(path, line, "`metadata.leave_out` must map document ids to texts. Make the file again.")
-    return texts
+    if not isinstance(repo, str | int | None):
+        raise problem(path, line, "`metadata.repo` must be one repository's name. For several, use `metadata.filter`.")
+    clauses = tuple(filters) if isinstance(filters, list) else (filters,)
+    if not all(isinstance(clause, dict) and [*map(type, clause.values())] == [dict] for clause in clauses):
+        cause = '`metadata.filter` must be a query clause, such as {"term": {"language": "go"}}, or a list of them.'
+        raise problem(path, line, cause)
+    return Query(text, leave_out, repo=None if repo in (None, "") else str(repo), filters=clauses)
 
 
 def _from_topics(path: Path, text: str) -> Iterator[Entry]:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
-Grades = Mapping[str, int]
+#: By document id. A grade is the gain itself, and may be a fraction.
+Grades = Mapping[str, float]
 
 
 def _top(ranking: Sequence[str], k: int) -> list[str]:
@@ -12,7 +13,7 @@ def _top(ranking: Sequence[str], k: int) -> list[str]:
     return list(dict.fromkeys(ranking))[:k]
 
 
-def _discounted(gains: Iterable[int]) -> float:
+def _discounted(gains: Iterable[float]) -> float:
     return sum(gain / math.log2(rank + 2) for rank, gain in enumerate(gains) if gain > 0)
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
+from qidf.cluster.locations import LocationFields
 from qidf.cluster.searching import Address
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
+from qidf.judgments.filters import FilterCounts, with_filters
 from qidf.judgments.queries import Query
 from qidf.metrics.ranking import Grades, ndcg
 from qidf.replay.rescoring import Ranking
@@ -29,8 +31,10 @@ class Coverage(BaseModel):
     relevant_documents: int
     #: They count as not found, as they would for a user.
     relevant_documents_not_in_index: int
+    filters: FilterCounts
 
     def notes(self) -> Iterator[str]:
+        yield from self.filters.notes()
         if missing := self.relevant_documents_not_in_index:
             yield f"{missing:,} of {self.relevant_documents:,} relevant documents are not in the index: misses."
         if self.queries_without_judgments:
@@ -42,6 +46,7 @@ class Coverage(BaseModel):
 @dataclass(frozen=True)
 class Judged:
     ids: list[str]
+    #: The `filters` of each include its repository.
     queries: list[Query]
     grades: list[Grades]
     #: The relevant documents that the index holds.
@@ -49,7 +54,13 @@ class Judged:
     coverage: Coverage
 
     @classmethod
-    def against(cls, target: Target, queries: Mapping[str, Query], qrels: Mapping[str, Grades]) -> "Judged":
+    def against(
+        cls,
+        target: Target,
+        queries: Mapping[str, Query],
+        qrels: Mapping[str, Grades],
+        locations: LocationFields | None = None,
+    ) -> "Judged":
         ids = [key for key in queries if key in qrels]
         if len(ids) > MOST_QUERIES:
             raise QidfError(f"There are {len(ids):,} judged queries; the limit is {MOST_QUERIES:,}. Take a sample.")
@@ -65,14 +76,16 @@ class Judged:
                 f"None of the {len(relevant):,} relevant documents is in `{target.name}`. The judgments have the id "
                 f"{relevant[0]!r}; the index has {theirs!r}. Judgments must use its `_id`."
             )
+        asked, filters = with_filters(target, [queries[key] for key in ids], locations)
         coverage = Coverage(
             queries=len(ids),
             queries_without_judgments=len(queries) - len(ids),
             judgments_without_query=len(qrels) - len(ids),
             relevant_documents=len(relevant),
             relevant_documents_not_in_index=len(relevant) - len({address.id for address in found}),
+            filters=filters,
         )
-        return cls(ids, [queries[key] for key in ids], [qrels[key] for key in ids], found, coverage)
+        return cls(ids, asked, [qrels[key] for key in ids], found, coverage)
 
     def ndcg(self, rankings: Sequence[Ranking]) -> Floats:
         return np.array([ndcg(ranking.ids, grades) for ranking, grades in zip(rankings, self.grades, strict=True)])

@@ -90,7 +90,8 @@ def gather(
             term_query(target.field, analyzed.terms[column], factor)
             for column, factor in zip(columns[heaviest].tolist(), boosts.tolist(), strict=True)
         ]
-        return _search_of_shard(analyzed, at, any_of(should), size, ["_score"], "_none_")
+        within = filtered(any_of(should), analyzed.queries[query].filters)
+        return _search_of_shard(analyzed, at, within, size, ["_score"], "_none_")
 
     def top(replies: Iterator[Json]) -> Iterator[Found]:
         hits = [(at, hit["sort"]) for at in range(len(shards)) for hit in next(replies).get("hits", {}).get("hits", [])]
