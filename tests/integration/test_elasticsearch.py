@@ -53,7 +53,7 @@ def test_every_request_is_one_that_the_generated_client_makes(lab, url, index, c
 def test_a_large_shard_stops_the_install_until_the_switch_may_be_turned_off(lab, url, code):
     first, second = lab.index(code[0]), lab.index(code[0])
     with Elastic(url, shard_documents=150_000) as relay:
-        with pytest.raises(QidfError, match=r"qidf search.*--allow cluster-setting"):
+        with pytest.raises(QidfError, match=r"qidf search.*allow=..cluster-setting"):
             install_similarity(relay.url, first, q=0.5)
         assert not relay.changes
         install_similarity(relay.url, first, q=0.5, allow=["cluster-setting"])

@@ -52,7 +52,7 @@ def test_a_point_in_time_stops_the_install(lab, url, index):
 def test_where_close_is_disabled_the_other_routes_are_named(lab, url, index, alias, cluster_setting):
     cluster_setting("cluster.indices.close.enable", False)
     state = lab.state(index)
-    with pytest.raises(QidfError, match=r"forbids closing.*--via clone.*qidf search"):
+    with pytest.raises(QidfError, match=r"forbids closing.*via=.clone.*qidf search"):
         install_similarity(url, index, q=0.5)
     assert lab.state(index) == state
     assert "A rollback needs" in install_similarity(url, alias, q=0.5, via="clone").notes[0]
@@ -66,7 +66,7 @@ def test_during_a_snapshot_nothing_changes(lab, url, index):
     lab("PUT", f"/_snapshot/{lab.prefix}/one", {"indices": index})
     state = lab.state(index)
     try:
-        with pytest.raises(QidfError, match=r"snapshot.*--via clone.*qidf search"):
+        with pytest.raises(QidfError, match=r"snapshot.*via=.clone.*qidf search"):
             install_similarity(url, index, q=0.5)
         assert lab.state(index) == state
     finally:
@@ -234,7 +234,7 @@ def test_a_clone_that_is_not_ready_in_time_is_given_up(lab, url, index, alias):
     def never_green(call, forward):
         return (200, {"status": "yellow"}) if "/health/" in call.path and "-qidf-" in call.path[30:] else forward(call)
 
-    with Relay(url, never_green) as relay, pytest.raises(QidfError, match=r"--max-write-block.*as it was"):
+    with Relay(url, never_green) as relay, pytest.raises(QidfError, match=r"max_write_block=.*as it was"):
         install_similarity(relay.url, alias, q=0.5, via="clone", max_write_block=1.5)
     assert lab.state(alias) == state
     assert len(status(url, alias).leftovers) == 1

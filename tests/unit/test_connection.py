@@ -34,7 +34,7 @@ def test_credentials_that_were_given_are_not_mixed_with_the_environments():
 
 
 def test_two_engines_in_the_environment_need_a_choice():
-    with pytest.raises(QidfError, match="--url"):
+    with pytest.raises(QidfError, match="Give the cluster's URL to choose"):
         resolved({"ES_URL": "http://a:1", "OPENSEARCH_URL": "http://b:1"})
 
 

@@ -128,7 +128,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(stored, monkeypatch
 
 def test_only_an_ordinary_file_is_replaced(tmp_path):
     for place in (tmp_path, Path(tmp_path, "absent", "file")):
-        with pytest.raises(QidfError, match="another --output"):
+        with pytest.raises(QidfError, match="another `output=`"):
             writable(place)
 
 

@@ -7,7 +7,7 @@ import signal
 
 import click
 
-from qidf.errors import QidfError
+from qidf.errors import QidfError, without_passwords
 
 COMMANDS = {
     "demo": "See the gain on real code, in a throwaway OpenSearch.",
@@ -41,17 +41,24 @@ class Commands(click.Group):
         from qidf.cli.terminal import printable, progress_bar
 
         progress.display.set(progress_bar)
+        QidfError.names_flags = True
         try:
             return super().invoke(ctx)
+        except click.ClickException as error:
+            # Click repeats an argument that it cannot place.
+            error.message = without_passwords(error.message)  # type: ignore[misc]
+            raise
         except QidfError as error:
             raise click.ClickException(printable(str(error))) from None
         except BrokenPipeError:
             raise
         except OSError as error:
-            place = f": {error.filename}" if error.filename else ""
+            place = without_passwords(f": {error.filename}") if error.filename else ""
             raise click.ClickException(printable(f"{error.strerror or error}{place}. Check the path.")) from None
         except KeyboardInterrupt as error:
             raise click.ClickException(" ".join(["Interrupted.", *getattr(error, "__notes__", ())])) from None
+        finally:
+            QidfError.names_flags = False
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

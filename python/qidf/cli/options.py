@@ -34,7 +34,12 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 
 
 _connection = together(
-    click.option("--url", metavar="URL", help="The cluster, with any path prefix.  [env: QIDF_URL]"),
+    click.option(
+        "--url",
+        metavar="URL",
+        multiple=True,
+        help="The cluster, with any path prefix. Repeat it, or use commas, for several nodes.  [env: QIDF_URL]",
+    ),
     click.option("--cloud-id", metavar="ID", help="An Elastic Cloud deployment, in place of --url."),
     click.option("--api-key", metavar="KEY", help="Encoded, or as id:key.  [env: QIDF_API_KEY]"),
     click.option("--username", metavar="NAME", help="For basic authentication.  [env: QIDF_USERNAME]"),

@@ -1,7 +1,8 @@
 """Where a cluster is and how to sign in to it, from arguments and the environment."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,7 +24,8 @@ VARIABLES = {
 
 @dataclass(frozen=True)
 class Connection:
-    url: str | None = field(default=None, repr=False)
+    #: One node, or several: as a list, or with commas between them.
+    url: str | Sequence[str] | None = field(default=None, repr=False)
     cloud_id: str | None = None
     api_key: str | None = field(default=None, repr=False)
     username: str | None = None
@@ -39,16 +41,23 @@ class Connection:
     timeout: float = 60.0
 
     @property
+    def urls(self) -> list[str]:
+        given = [self.url] if isinstance(self.url, str) else self.url or ()
+        # A password may hold a comma too.
+        urls = (url.strip().rstrip(",") for text in given for url in re.split(r",\s*(?=https?://)", text))
+        return list(dict.fromkeys(filter(None, urls)))
+
+    @property
     def address(self) -> str | None:
-        """The host alone, fit to compare and to print."""
+        """The hosts alone, fit to compare and to print."""
         try:
-            return urlsplit(self.url).netloc.rpartition("@")[2] if self.url else self.cloud_id
+            return ",".join(sorted(urlsplit(url).netloc.rpartition("@")[2] for url in self.urls)) or self.cloud_id
         except ValueError:
             raise QidfError("The cluster's URL is not valid. Write it as https://host:9200.") from None
 
     @property
     def signs_in(self) -> bool:
-        return any((self.api_key, self.password, self.bearer_token, self.aws_region, "@" in (self.url or "")))
+        return any((self.api_key, self.password, self.bearer_token, self.aws_region, "@" in "".join(self.urls)))
 
     def with_environment(self, environment: Mapping[str, str] = os.environ) -> "Connection":
         """Fill the gaps from `QIDF_*`, then from the variables that users of each engine set.
@@ -57,9 +66,12 @@ class Connection:
         """
         chosen = self._filled(_from_variables(("QIDF",), environment))
         engines = [_from_variables(prefixes, environment) for prefixes in ENGINE_PREFIXES]
-        named = [engine for engine in engines if engine.address and chosen.address in (None, engine.address)]
+        hosts = set(chosen.address.split(",") if chosen.address else ())
+        named = [engine for engine in engines if engine.address and hosts <= set(engine.address.split(","))]
         if len({engine.address for engine in named}) > 1:
-            raise QidfError("The environment names an Elasticsearch and an OpenSearch cluster. Choose one with --url.")
+            raise QidfError(
+                "The environment names an Elasticsearch and an OpenSearch cluster. Give --url to choose one."
+            )
         fitting = named or [engine for engine in engines if not engine.address and engine != Connection()]
         if len(fitting) == 1 or named:
             chosen = chosen._filled(fitting[0])

@@ -1,8 +1,9 @@
 """The engines' error replies, turned into messages that name the cause and the next step."""
 
+from contextlib import suppress
 from typing import Any
 
-from qidf.cluster.request import Json, Request
+from qidf.cluster.request import Json, Reply, Request
 from qidf.errors import ClusterError
 
 #: For each endpoint: Elasticsearch's privilege, and OpenSearch's permission.
@@ -29,6 +30,8 @@ PRIVILEGES = {
     "PUT _cluster": ("cluster privilege `manage`", "cluster:admin/settings/update"),
 }
 CLUSTER_MONITOR = ("cluster privilege `monitor`", "cluster_monitor")
+#: A caller's header that is shorter than this is a name, such as a tenant's, and masking it would garble a message.
+SHORTEST_SECRET = 8
 
 
 def _privilege(request: Request) -> tuple[str, str]:
@@ -51,7 +54,8 @@ def _cause(error: Any) -> tuple[str, str]:
 def failure(request: Request, status: int, reply: Any, secrets: tuple[str, ...]) -> ClusterError:
     error = reply.get("error", reply) if isinstance(reply, dict) else reply
     kind, reason = _cause(error)
-    for secret in secrets:
+    callers = (value.rpartition(" ")[2] for value in (request.credentials or {}).values())
+    for secret in (*secrets, *(value for value in callers if len(value) >= SHORTEST_SECRET)):
         reason = reason.replace(secret, "***")
     call = f"{request.method} {request.path[:120]}"
     index = error.get("index", "") if isinstance(error, dict) else ""
@@ -67,6 +71,11 @@ def failure(request: Request, status: int, reply: Any, secrets: tuple[str, ...])
         message = f"There is no index or alias `{index}`. Check the name; GET _cat/indices lists them."
     elif kind == "index_closed_exception":
         message = f"The index `{index}` is closed. `qidf status {index}` says whether qidf closed it."
+    elif status == 413:
+        message = (
+            f"The host refuses {call} as too large (413), at {len(request.payload or b''):,} bytes. "
+            "Raise the limit on a request's size in the cluster, or in the proxy in front of it."
+        )
     elif status < 400:
         message = f"The reply to {call} is not a search engine's: {reason[:120]}. Check --url and its path."
     else:
@@ -74,6 +83,17 @@ def failure(request: Request, status: int, reply: Any, secrets: tuple[str, ...])
         if status == 429 or status >= 500:
             message += " Check the cluster's health, and try again."
     return ClusterError(message, status, kind)
+
+
+def refusal(request: Request, reply: Reply, secrets: tuple[str, ...]) -> ClusterError:
+    """The error for a reply whose status is not a success, or whose body is not JSON."""
+    from urllib3.exceptions import InvalidHeader
+    from urllib3.util import Retry
+
+    error = failure(request, reply.status, reply.body, secrets)
+    with suppress(InvalidHeader):
+        error.retry_after = Retry().parse_retry_after(reply.headers.get("retry-after", "0"))
+    return error
 
 
 def incompleteness(request: Request, reply: Json, secrets: tuple[str, ...]) -> ClusterError | None:
