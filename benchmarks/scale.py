@@ -29,7 +29,6 @@ from qidf.cluster import administration as admin
 from qidf.cluster.request import Request, path
 from qidf.cluster.target import Target, describe
 from qidf.evaluate.sweep import B_GRID, K1_GRID
-from qidf.install.clone_steps import WRITE_BLOCK
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
 from qidf.lexicon.file import Lexicon
@@ -172,18 +171,20 @@ class Bench:
     @contextmanager
     def installed_twin(self):
         cluster, index, twin = self.cluster, self.index, f"{self.index}-twin"
-        cluster.send(admin.put_settings(index, {WRITE_BLOCK: "true"}))
+        cluster.send(admin.put_settings(index, {admin.WRITE_BLOCK: "true"}))
         try:
             cluster.send(
                 Request(
-                    "PUT", path(index, "_clone", twin), body={"settings": {WRITE_BLOCK: None, "number_of_replicas": 0}}
+                    "PUT",
+                    path(index, "_clone", twin),
+                    body={"settings": {admin.WRITE_BLOCK: None, "number_of_replicas": 0}},
                 )
             )
             cluster.read(Request("GET", path("_cluster", "health", twin), {"wait_for_status": "green"}))
             qidf.install_similarity(cluster, twin, q=Q)
             yield twin
         finally:
-            cluster.send(admin.put_settings(index, {WRITE_BLOCK: None}))
+            cluster.send(admin.put_settings(index, {admin.WRITE_BLOCK: None}))
             drop(cluster, twin)
 
     def searches(self):

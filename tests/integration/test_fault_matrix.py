@@ -11,6 +11,7 @@ import pytest
 
 from qidf import QidfError, status
 from qidf.cluster import client
+from qidf.install import stand_in
 from support import operator
 from support.lab import Lab
 from support.relay import DROP, Relay, error
@@ -26,6 +27,7 @@ processes.set_forkserver_preload(["qidf.install.operations", "elastic_transport"
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(client, "BACK_OFF_SECONDS", (0.001, 0.001))
+    monkeypatch.setattr(stand_in, "SEARCHES_END_SECONDS", 0.05)
 
 
 def meet(url, name, action, via, nth, fault, dry_run=False):
@@ -64,19 +66,23 @@ class Subject:
     def __init__(self, lab, documents, action, via):
         self.lab, self.name, self.action, self.via = lab, lab.prefix, action, via
         self.count = len(documents)
-        lab.index(documents, aliases={self.name: {}})
+        self.index = lab.index(documents, aliases={self.name: {}})
         self.scores = {False: lab.scores(self.name, QUERY)}
-        self.command("install")
+        install = self.command("install")
         self.scores[True] = lab.scores(self.name, QUERY)
         assert self.scores[True] != self.scores[False]
+        # Sending these again takes a fraction of the time that planning and locking do.
+        start = install if action == "rollback" else operator.run(lab.url, self.name, "rollback", via, dry_run=True)
+        self.resetting = [request for step in start.steps if step.kind == "reconfigure" for request in step.requests()]
         self.reset(True)
 
-    def command(self, action, via=None):
-        operator.run(self.lab.url, self.name, action, via or self.via)
+    def command(self, action):
+        return operator.run(self.lab.url, self.name, action, self.via)
 
     def reset(self, installed):
         if installed != (self.action == "rollback"):
-            self.command("rollback" if installed else "install", "in-place")
+            for request in self.resetting:
+                self.lab.cluster.send(request)
 
     def check(self, nth, fault):
         lab, name = self.lab, self.name
@@ -99,9 +105,8 @@ class Subject:
         assert (
             lab("GET", f"/{name}*/_count")["count"] == lab("GET", f"/{index.name[:-1]}*/_count")["count"] == self.count
         )
-        assert list(lab.state(name)[index.name]["aliases"]) == [name]
-        for leftover in found.leftovers:
-            lab(*leftover.delete.split())
+        everything = lab("GET", f"/{self.index}*", expand_wildcards="all")
+        assert {key: list(about["aliases"]) for key, about in everything.items()} == {self.index: [name]}
         self.reset(found.installed)
 
 

@@ -1,13 +1,11 @@
 """The traps of clusters that others depend on."""
 
-import random
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from qidf import ClusterError, QidfError, install_similarity, rollback, status, throwaway
+from qidf import QidfError, install_similarity, rollback, status, throwaway
 from support import corpus
 from support.lab import Lab
 from support.relay import Relay, error
@@ -49,25 +47,24 @@ def test_a_point_in_time_stops_the_install(lab, url, index):
 
 
 @pytest.mark.opensearch
-def test_where_close_is_disabled_the_other_routes_are_named(lab, url, index, alias, cluster_setting):
+@pytest.mark.parametrize("via", ["in-place", "clone"])
+def test_where_close_is_disabled_the_read_only_route_is_named(lab, url, index, alias, cluster_setting, via):
     cluster_setting("cluster.indices.close.enable", False)
     state = lab.state(index)
-    with pytest.raises(QidfError, match=r"forbids closing.*via=.clone.*qidf search"):
-        install_similarity(url, index, q=0.5)
+    with pytest.raises(QidfError, match=r"forbids closing.*qidf search"):
+        install_similarity(url, alias, q=0.5, via=via)
     assert lab.state(index) == state
-    assert "A rollback needs" in install_similarity(url, alias, q=0.5, via="clone").notes[0]
-    assert status(url, alias).installed
-    assert "forbids closing" in rollback(url, alias, dry_run=True).obstacles[0]
 
 
-def test_during_a_snapshot_nothing_changes(lab, url, index):
+def test_during_a_snapshot_nothing_changes(lab, url, index, alias):
     slow = {"location": lab.prefix, "max_snapshot_bytes_per_sec": "10kb"}
     lab("PUT", f"/_snapshot/{lab.prefix}", {"type": "fs", "settings": slow})
     lab("PUT", f"/_snapshot/{lab.prefix}/one", {"indices": index})
     state = lab.state(index)
     try:
-        with pytest.raises(QidfError, match=r"snapshot.*via=.clone.*qidf search"):
-            install_similarity(url, index, q=0.5)
+        for via in ("in-place", "clone"):
+            with pytest.raises(QidfError, match=r"snapshot.*qidf search"):
+                install_similarity(url, alias, q=0.5, via=via)
         assert lab.state(index) == state
     finally:
         lab("DELETE", f"/_snapshot/{lab.prefix}/one")
@@ -86,7 +83,7 @@ def test_a_node_that_forbids_scripts_is_found_out_before_or_after_the_close(code
             return error(403) if call.path == "/_cluster/settings" else forward(call)
 
         with Relay(url, hide_settings) as relay, pytest.raises(QidfError, match=r"inline.*as it was"):
-            install_similarity(relay.url, index, q=0.5)
+            install_similarity(relay.url, index, q=0.5, allow=["skipped-checks"])
         assert lab.state(index) == state
 
 
@@ -166,98 +163,6 @@ def test_a_plan_that_another_install_overtook_is_not_applied(url, index):
     with pytest.raises(QidfError, match="changed after the plan"):
         install_similarity(url, index, q=0.3, review=lambda plan: install_similarity(url, index, q=0.6))
     assert status(url, index).q == 0.6
-
-
-def test_the_clone_route_fails_no_read_and_loses_no_write(lab, url, index, alias):
-    stop, acknowledged, reads = threading.Event(), [], []
-
-    def read():
-        while not stop.is_set():
-            reads.append(len(lab.scores(alias, QUERY, 5)))
-
-    def write():
-        while not stop.is_set():
-            try:
-                acknowledged.append(lab("POST", f"/{alias}/_doc", {"text": f"w{random.random()}"})["_id"])
-            except ClusterError as refusal:
-                assert refusal.kind == "cluster_block_exception"
-                time.sleep(0.005)
-
-    with ThreadPoolExecutor(3) as pool:
-        running = [pool.submit(job) for job in (read, write, write)]
-        try:
-            install_similarity(url, alias, q=0.5, via="clone")
-            installed = status(url, alias).installed, len(acknowledged)
-            time.sleep(0.3)
-            rollback(url, alias)
-            time.sleep(0.1)
-        finally:
-            stop.set()
-    for job in running:
-        job.result()
-    assert installed[0]
-    assert 0 < installed[1] < len(acknowledged)
-    assert set(reads) == {5}
-    assert all(doc["found"] for doc in lab("POST", f"/{alias}/_mget", {"ids": acknowledged})["docs"])
-    assert not status(url, alias).installed
-
-
-def test_the_clone_keeps_aliases_whole_and_the_leftover_doubles_nothing(lab, url, code):
-    alias = lab.prefix
-    aliases = {
-        alias: {"is_write_index": True},
-        f"{alias}-some": {"filter": {"term": {"text": "parse"}}, "routing": "7"},
-    }
-    index = lab.index(code[0], 2, aliases=aliases)
-    before, scores = lab.state(index)[index], lab.scores(alias, QUERY)
-    assert "Writes are rejected" in " ".join(install_similarity(url, alias, q=0.5, via="clone").notes)
-    (clone,) = lab.state(alias).values()
-    assert clone["aliases"] == before["aliases"]
-    assert clone["settings"]["index.number_of_replicas"] == "0"
-    assert lab("GET", f"/{alias}*/_count")["count"] == lab("GET", f"/{index}*/_count")["count"] == 400
-    (leftover,) = status(url, alias).leftovers
-    assert (leftover.name, leftover.delete, leftover.bytes > 0) == (index, f"DELETE /{index}", True)
-    rollback(url, alias)
-    (restored,) = lab.state(alias).values()
-    assert {key for key, value in restored["settings"].items() ^ before["settings"].items() if value is not None} <= {
-        *("index.uuid", "index.provided_name", "index.creation_date", "index.routing_partition_size"),
-        *("index.resize.source.name", "index.resize.source.uuid", "index.routing.allocation.initial_recovery._id"),
-        "index.version.upgraded",
-    }
-    assert lab.scores(alias, QUERY) == scores
-    assert len(status(url, alias).leftovers) == 2
-
-
-def test_a_clone_that_is_not_ready_in_time_is_given_up(lab, url, index, alias):
-    state = lab.state(index)
-
-    def never_green(call, forward):
-        return (200, {"status": "yellow"}) if "/health/" in call.path and "-qidf-" in call.path[30:] else forward(call)
-
-    with Relay(url, never_green) as relay, pytest.raises(QidfError, match=r"max_write_block=.*as it was"):
-        install_similarity(relay.url, alias, q=0.5, via="clone", max_write_block=1.5)
-    assert lab.state(alias) == state
-    assert len(status(url, alias).leftovers) == 1
-    lab.write(alias, {"new": "x"})
-
-
-def test_a_swap_that_arrives_after_the_undo_does_not_land(lab, url, index, alias):
-    held = []
-
-    def hold_swap(call, forward):
-        if (
-            call.path == "/_aliases"
-            and {"remove": {"index": index, "alias": alias, "must_exist": True}} in call.json["actions"]
-        ):
-            held.append(call)
-            return error(504)
-        return forward(call)
-
-    with Relay(url, hold_swap) as relay:
-        with pytest.raises(QidfError, match="as it was"):
-            install_similarity(relay.url, alias, q=0.5, via="clone")
-        assert relay.forward(held[0])[0] == 404
-    assert list(lab.state(alias)) == [index]
 
 
 def test_the_clone_route_checks_its_needs_first(lab, url, index, alias, cluster_setting):

@@ -54,7 +54,8 @@ ENDPOINTS = {
     r"/_resolve/index/(?P<name>[^/]+)": "indices.resolve_index",
     r"/_security/user/_has_privileges": "security.has_privileges",
     r"/_snapshot/_status": "snapshot.status",
-    r"/(?P<index>[^/]+)": "indices.get",
+    r"/_tasks": "tasks.list",
+    r"/(?P<index>[^/]+)": "indices.get indices.delete",
     r"/(?P<index>[^/]+)/_search": "search",
     r"/(?P<index>[^/]+)/_msearch": "msearch",
     r"/(?P<index>[^/]+)/_field_caps": "field_caps",
@@ -64,7 +65,6 @@ ENDPOINTS = {
     r"/(?P<index>[^/]+)/_settings/(?P<name>[^/]+)": "indices.get_settings",
     r"/(?P<index>[^/]+)/_close": "indices.close",
     r"/(?P<index>[^/]+)/_open": "indices.open",
-    r"/(?P<index>[^/]+)/_refresh": "indices.refresh",
     r"/(?P<index>[^/]+)/_block/(?P<block>[^/]+)": "indices.add_block",
     r"/(?P<index>[^/]+)/_clone/(?P<target>[^/]+)": "indices.clone",
 }

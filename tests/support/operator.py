@@ -10,9 +10,8 @@ FAILED = 3
 
 def run(url, name, action, via, dry_run=False):
     if action == "install":
-        install_similarity(url, name, q=0.5, via=via, dry_run=dry_run)
-    else:
-        rollback(url, name, via=via, dry_run=dry_run)
+        return install_similarity(url, name, q=0.5, via=via, dry_run=dry_run)
+    return rollback(url, name, via=via, dry_run=dry_run)
 
 
 def attempt(*arguments):

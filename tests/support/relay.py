@@ -34,7 +34,8 @@ class Call:
 
     @property
     def is_change(self):
-        return self.method == "PUT" or self.path.endswith(("_close", "_open", "_aliases"))
+        deletes_index = self.method == "DELETE" and not self.path.startswith("/_")
+        return self.method == "PUT" or deletes_index or self.path.endswith(("_close", "_open", "_aliases"))
 
 
 def error(status, kind="injected_exception", reason="injected by the relay"):

@@ -23,7 +23,7 @@ changing = together(
         "--max-write-block",
         type=click.FloatRange(0.001, 86400),
         default=30.0,
-        help="Seconds that the clone route may block writes before it gives up.  [default: 30]",
+        help="Seconds that the clone route may block writes while it waits for its clone.  [default: 30]",
     ),
 )
 

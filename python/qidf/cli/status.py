@@ -3,6 +3,7 @@ import click
 from qidf.cli import options
 from qidf.cli.terminal import paragraph, print_json, say
 from qidf.cluster.connection import Connection
+from qidf.errors import QidfError
 from qidf.install.inspection import Status, status
 
 
@@ -24,8 +25,12 @@ def show(found: Status) -> None:
 
 @click.command("status")
 @options.index
+@click.option("--check", is_flag=True, help="Exit with 1 if the install is missing, unfinished or has drifted.")
 @options.as_json
 @options.connected
-def command(connection: Connection, index: str, as_json: bool) -> None:
+def command(connection: Connection, index: str, check: bool, as_json: bool) -> None:
     """Show what is installed on INDEX, any unfinished change, drift and leftovers. Changes nothing."""
-    (print_json if as_json else show)(status(connection, index))
+    found = status(connection, index)
+    (print_json if as_json else show)(found)
+    if check and found.problem:
+        raise QidfError(found.problem)

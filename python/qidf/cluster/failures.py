@@ -26,6 +26,7 @@ PRIVILEGES = {
     "_open": ("`manage`", "indices:admin/open"),
     "_block": ("`manage`", "indices:admin/block/add*"),
     "_clone": ("`manage`, also on names that begin with the index's", "indices:admin/resize"),
+    "DELETE": ("`manage`, also on names that begin with the index's", "indices:admin/delete"),
     "_refresh": ("`maintenance`", "indices:admin/refresh*"),
     "PUT _cluster": ("cluster privilege `manage`", "cluster:admin/settings/update"),
 }

@@ -3,18 +3,18 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
 from qidf.cluster import administration as admin
-from qidf.cluster.client import Cluster
+from qidf.cluster.client import PASSING_STATUSES, Cluster, retrying
+from qidf.cluster.dsl import any_of
 from qidf.cluster.request import Request, path
+from qidf.cluster.searching import search
 from qidf.cluster.target import Index
-from qidf.errors import ClusterError
-from qidf.install.lineage import base_name
+from qidf.errors import ClusterError, QidfError
+from qidf.install.names import base_name
 from qidf.install.plan import Finding
 
 READ_ONLY_ROUTE = "`qidf search`, which changes nothing"
-OTHER_ROUTES = f"--via clone, or {READ_ONLY_ROUTE}"
 FOLLOWER = ("index.xpack.ccr.following_index", "index.plugins.replication.follower.leader_index")
 METADATA_BLOCKS = ("index.blocks.read_only", "index.blocks.read_only_allow_delete", "index.blocks.metadata")
 LIFECYCLE_ENDINGS = ("lifecycle.name", "index_state_management.policy_id", ".rollover_alias")
@@ -22,6 +22,33 @@ LIFECYCLE_ENDINGS = ("lifecycle.name", "index_state_management.policy_id", ".rol
 
 def _is_set(index: Index, key: str) -> bool:
     return index.settings.get(key) not in (None, "", "false")
+
+
+def skipped(cluster: Cluster, question: str, elastic: str, opensearch: str = "") -> Finding:
+    """The finding for a check that could not run, with each engine's name for the privilege that it needs."""
+    privilege = opensearch if cluster.engine.opensearch else elastic
+    return Finding(message=f"qidf could not check {question}. Your role needs {privilege}.", risk="skipped-checks")
+
+
+def refuse_unsupported_host(cluster: Cluster) -> None:
+    if cluster.engine.serverless:
+        raise QidfError(
+            "qidf changes no index on a serverless host: the journal that makes a change safe is kept in an alias's "
+            f"routing, and such hosts have no custom routing. Use {READ_ONLY_ROUTE}."
+        )
+
+
+def lacking(cluster: Cluster, privilege: str, names: list[str]) -> list[str]:
+    """The names on which Elasticsearch does not confirm that the role has an index privilege."""
+    body = {"index": [{"names": names, "privileges": [privilege]}]}
+    try:
+        rights = retrying(lambda: cluster.send(Request("POST", "/_security/user/_has_privileges", body=body)))
+    except ClusterError as error:
+        if error.status in PASSING_STATUSES:
+            raise
+        # Without security turned on, this request fails, though not with 403, and everyone may do everything.
+        return names if error.status == 403 else []
+    return [name for name, held in rights.get("index", {}).items() if not held.get(privilege, True)]
 
 
 def for_any_route(cluster: Cluster, indices: list[Index]) -> Iterator[Finding]:
@@ -33,13 +60,32 @@ def for_any_route(cluster: Cluster, indices: list[Index]) -> Iterator[Finding]:
                 yield Finding(message=f"`{index.name}` has {key} set, so its settings cannot change. Lift that first.")
     if not cluster.engine.opensearch:
         names = [name for index in indices for name in (index.name, f"{base_name(index.name)}-qidf-*")]
-        body = {"index": [{"names": names, "privileges": ["manage"]}]}
-        # Without security turned on, this request fails, and everyone may do everything.
-        with suppress(ClusterError):
-            rights = cluster.send(Request("POST", "/_security/user/_has_privileges", body=body))
-            for name, held in rights.get("index", {}).items():
-                if not held["manage"]:
-                    yield Finding(message=f"Your role lacks the `manage` privilege on `{name}`. Ask for it.")
+        for name in lacking(cluster, "manage", names):
+            yield Finding(message=f"Your role lacks the `manage` privilege on `{name}`. Ask for it.")
+
+
+def _hides_documents(cluster: Cluster, index: str) -> bool:
+    """Whether document-level security applies to the role. Both engines then refuse to profile a search."""
+    try:
+        search(cluster, index, {"query": any_of([]), "size": 0, "profile": True})
+    except ClusterError as error:
+        if not any(words in str(error) for words in ("DLS", "document level security")):
+            raise
+        return True
+    return False
+
+
+def for_document_security(cluster: Cluster, indices: list[Index], by_clone: bool) -> Iterator[Finding]:
+    if cluster.engine.opensearch and not by_clone:
+        return
+    refused = "OpenSearch refuses to clone" if cluster.engine.opensearch else "Elasticsearch refuses qidf's lock on"
+    way = ", or --via in-place" if cluster.engine.opensearch else ""
+    for index in indices:
+        if _hides_documents(cluster, index.name):
+            yield Finding(
+                message=f"Your role has document-level security, under which {refused} `{index.name}`. "
+                f"Use a role that sees every document{way}."
+            )
 
 
 def for_scripts(settings: admin.ClusterSettings) -> Iterator[Finding]:
@@ -57,7 +103,7 @@ def _held_searches(cluster: Cluster, index: str) -> int:
     fewest = None
     # Elasticsearch counts points in time only among open contexts, as it does each search while it runs.
     for _ in range(5):
-        statistics = admin.index_statistics(cluster, index, "search", required=not cluster.engine.serverless)
+        statistics = admin.index_statistics(cluster, index, "search", required=True)
         counts = statistics["total"].get("search", {}) if statistics else {}
         held: int = counts.get("scroll_current", 0) + counts.get("point_in_time_current", 0)
         if cluster.engine.opensearch or held or not counts.get("open_contexts"):
@@ -67,28 +113,44 @@ def _held_searches(cluster: Cluster, index: str) -> int:
     return fewest or 0
 
 
-def for_closing(cluster: Cluster, settings: admin.ClusterSettings, advice: str) -> Iterator[Finding]:
+def for_restarting(cluster: Cluster, indices: list[Index], settings: admin.ClusterSettings) -> Iterator[Finding]:
+    """Both routes close the index for a moment, or restart its shards."""
+    if not settings.scopes:
+        question = "whether the cluster's settings allow the change"
+        yield skipped(cluster, question, "the cluster privilege `monitor`", "`cluster:monitor/state`")
     if not cluster.engine.reopens and settings.get("cluster.indices.close.enable", "true") == "false":
-        yield Finding(message=f"This cluster forbids closing indices (cluster.indices.close.enable). {advice}.")
-
-
-def for_in_place(cluster: Cluster, indices: list[Index], settings: admin.ClusterSettings) -> Iterator[Finding]:
-    yield from for_closing(cluster, settings, f"Use {OTHER_ROUTES}")
-    running = cluster.read_if_allowed(Request("GET", "/_snapshot/_status")) or {}
+        yield Finding(
+            message="This cluster forbids closing indices (cluster.indices.close.enable). "
+            f"Allow that for a moment, or use {READ_ONLY_ROUTE}."
+        )
+    running = cluster.read_if_allowed(Request("GET", "/_snapshot/_status"))
+    if running is None:
+        question = "for a running snapshot, which the change could damage"
+        yield skipped(cluster, question, "the cluster privilege `monitor_snapshot`", "`cluster:admin/snapshot/status`")
     for index in indices:
-        if any(index.name in snapshot.get("indices", ()) for snapshot in running.get("snapshots", ())):
-            yield Finding(message=f"A snapshot of `{index.name}` is running. Wait for it, or use {OTHER_ROUTES}.")
+        if running and any(index.name in snapshot.get("indices", ()) for snapshot in running.get("snapshots", ())):
+            yield Finding(message=f"A snapshot of `{index.name}` is running. Wait for it, or use {READ_ONLY_ROUTE}.")
         if held := _held_searches(cluster, index.name):
             message = f"`{index.name}` has open scrolls or points in time ({held} on its shards), which would die."
-            yield Finding(message=f"{message} Wait for them, or use --via clone.", risk="open-searches")
+            yield Finding(message=f"{message} Wait for them.", risk="open-searches")
 
 
-def _is_managed(cluster: Cluster, index: Index) -> bool:
+def _lifecycle(cluster: Cluster, index: Index) -> Iterator[Finding]:
     about = dict(index.settings)
     if cluster.engine.opensearch:
-        explained = cluster.read_if_allowed(Request("GET", path("_plugins", "_ism", "explain", index.name))) or {}
-        about |= explained.get(index.name, {})
-    return any(key.endswith(LIFECYCLE_ENDINGS) and value for key, value in about.items())
+        try:
+            about |= cluster.read(Request("GET", path("_plugins", "_ism", "explain", index.name))).get(index.name, {})
+        except ClusterError as error:
+            if not error.unavailable:
+                raise
+            # Any other refusal says that the plugin is not there.
+            if error.status == 403:
+                permission = "`cluster:admin/opendistro/ism/managedindex/explain`"
+                yield skipped(cluster, f"whether a lifecycle policy manages `{index.name}`", "", permission)
+    if any(key.endswith(LIFECYCLE_ENDINGS) and value for key, value in about.items()):
+        yield Finding(
+            message=f"A lifecycle policy manages `{index.name}`, and would act on its clone. Use --via in-place."
+        )
 
 
 def _short_of_disk(cluster: Cluster, indices: list[Index], settings: admin.ClusterSettings) -> Iterator[Finding]:
@@ -110,16 +172,18 @@ def _short_of_disk(cluster: Cluster, indices: list[Index], settings: admin.Clust
 
 
 def for_clone(cluster: Cluster, name: str, indices: list[Index], settings: admin.ClusterSettings) -> Iterator[Finding]:
+    if not admin.has_must_exist(cluster.engine):
+        yield Finding(
+            message=f"On {cluster.engine}, a move of aliases cannot be called off once it is sent. The clone route "
+            "needs OpenSearch 2.12 or Elasticsearch 7.11. Use --via in-place."
+        )
     for index in indices:
         if not index.aliases.keys() & set(name.split(",")):
             yield Finding(
                 message=f"The clone route moves an alias, and `{name}` is not an alias of `{index.name}`. "
                 "Name the alias that your applications use, or use --via in-place."
             )
-        if _is_managed(cluster, index):
-            yield Finding(
-                message=f"A lifecycle policy manages `{index.name}`, and would act on its clone. Use --via in-place."
-            )
+        yield from _lifecycle(cluster, index)
         if (colour := admin.health(cluster, index.name)) != "green":
             yield Finding(
                 message=f"`{index.name}` is {colour}, so its clone's shards could not all be placed. "

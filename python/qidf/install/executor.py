@@ -29,12 +29,14 @@ def _interrupts_deferred() -> Iterator[threading.Event]:
             signal.signal(number, signal.default_int_handler)
 
 
-def _settle(cluster: Cluster, lock: Lock) -> bool:
+def _settle(cluster: Cluster, lock: Lock, warnings: list[str]) -> bool:
     """Undo the steps begun or, past the point of no return, finish the rest. True if it finished them."""
-    run, steps, stopped = Run(cluster, lock.keep_alive), lock.journal.steps, lock.journal.position
+    run, steps, stopped = Run(cluster, lock.keep_alive, warnings), lock.journal.steps, lock.journal.position
     for at, step in enumerate(steps[: stopped + 1]):
         if retrying(partial(step.committed, run)):
-            for remaining in steps[at + 1 :]:
+            # The write of this position may be what failed, and whoever comes next must finish too.
+            lock.move_to(stopped)
+            for remaining in steps[at:]:
                 retrying(partial(remaining.apply, run))
             return True
     failures: list[QidfError] = []
@@ -58,6 +60,11 @@ def _unsettled(journal: Journal, cause: object) -> QidfError:
         f"{cause} The {journal.action} is unfinished, and its journal is in the cluster. "
         "Once the cluster answers, run the same command again, or `qidf rollback`, to settle it."
     )
+
+
+def _report(warnings: list[str], outcome: str) -> None:
+    if warnings:
+        raise QidfError(" ".join([outcome, *dict.fromkeys(warnings)]))
 
 
 def execute(cluster: Cluster, journal: Journal) -> None:
@@ -86,28 +93,32 @@ def execute(cluster: Cluster, journal: Journal) -> None:
         except BaseException as error:
             cause = "Interrupted." if isinstance(error, KeyboardInterrupt) else error
             try:
-                finished = _settle(cluster, lock)
+                finished = _settle(cluster, lock, run.warnings)
                 lock.release()
             except QidfError as second:
                 raise _unsettled(journal, cause if str(second) == str(cause) else f"{cause} Then: {second}") from error
-            if finished:
-                return
-            if isinstance(error, QidfError):
-                raise QidfError(f"{cause} Everything is as it was before.") from error
-            error.add_note("Everything is as it was before.")
-            raise
-        try:
-            lock.release()
-        except QidfError as error:
-            raise _unsettled(journal, error) from error
+            if not finished:
+                _report(run.warnings, f"{cause} The {journal.action} was undone.")
+                if isinstance(error, QidfError):
+                    raise QidfError(f"{cause} Everything is as it was before.") from error
+                error.add_note("Everything is as it was before.")
+                raise
+        else:
+            try:
+                lock.release()
+            except QidfError as error:
+                raise _unsettled(journal, error) from error
+        _report(run.warnings, f"The {journal.action} is done.")
 
 
 def recover(cluster: Cluster, journal: Journal) -> None:
     """Take over a change whose owner is gone, and settle it."""
+    warnings: list[str] = []
     with _interrupts_deferred(), Lock(cluster, journal) as lock:
         lock.acquire()
         try:
-            _settle(cluster, lock)
+            _settle(cluster, lock, warnings)
             lock.release()
         except QidfError as error:
             raise _unsettled(journal, error) from error
+    _report(warnings, f"The unfinished {journal.action} is settled.")

@@ -7,13 +7,11 @@ from pydantic import BaseModel
 
 from qidf.cluster import administration as admin
 from qidf.cluster.client import Cluster, connect
-from qidf.cluster.request import Request, path
 from qidf.cluster.target import Index, Target
 from qidf.errors import QidfError
 from qidf.install import race
-from qidf.install.clone_steps import WRITE_BLOCK
 from qidf.install.journal import journals_on
-from qidf.install.lineage import is_leftover, relatives
+from qidf.install.names import is_leftover, relatives
 from qidf.install.operations import indices_behind
 from qidf.install.restoring import stopping_point
 from qidf.recommend.predictor import NOTICEABLE_Q, q_from_index
@@ -57,6 +55,16 @@ class Status(BaseModel):
     drift: list[str]
     leftovers: list[Leftover]
 
+    @property
+    def problem(self) -> str | None:
+        """Why the install is not in order, for monitoring. A leftover is no reason."""
+        if self.unfinished:
+            return f"A change to `{self.index}` is unfinished."
+        if not self.installed:
+            bare = ", ".join(f"`{index.name}`" for index in self.indices if not index.installs)
+            return f"qidf is not installed on {bare}."
+        return f"The install on `{self.index}` has drifted." if self.drift else None
+
 
 def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str]) -> Iterator[str]:
     records = [(index, record) for index in indices for record in records_of(index).values()]
@@ -96,7 +104,7 @@ def _leftover(cluster: Cluster, index: Index) -> Leftover:
     except QidfError:
         statistics = None  # An abandoned clone's shards may never have started.
     size = statistics["total"].get("store", {}).get("size_in_bytes") if statistics else None
-    return Leftover(name=index.name, bytes=size, delete=str(Request("DELETE", path(index.name))))
+    return Leftover(name=index.name, bytes=size, delete=str(admin.delete_index(index.name)))
 
 
 def status(cluster: object, index: str) -> Status:
@@ -108,7 +116,7 @@ def status(cluster: object, index: str) -> Status:
         IndexStatus(
             name=one.name,
             open=one.name not in closed,
-            write_blocked=one.settings.get(WRITE_BLOCK) == "true",
+            write_blocked=one.settings.get(admin.WRITE_BLOCK) == "true",
             installs=[
                 Installed(**dict(record), q=record.formula.q, idf=record.formula.form, scale=record.formula.scale)
                 for record in records_of(one).values()
@@ -124,7 +132,7 @@ def status(cluster: object, index: str) -> Status:
             f"To settle it, run that command again, or `qidf rollback {index}`."
         )
     qs = {install.q for state in states for install in state.installs}
-    # While a change is unfinished, a hidden clone may be about to become the index.
+    # While a change is unfinished, its clone is no leftover.
     spare = [] if unfinished else [r for r in relatives(connected, names) if r.name not in names and is_leftover(r)]
     return Status(
         index=index,

@@ -93,7 +93,8 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
     else:
         plan.scale = scale_from_sample(sample, bm25[0], q, form)
     settings = admin.ClusterSettings(cluster)
-    cluster_before = next(iter(race.relying_on_switch(cluster).values()), {})
+    relying, unseen = race.relying_on_switch(cluster)
+    cluster_before = next(iter(relying.values()), {})
     if race.is_exposed(cluster, target.indices, settings):
         plan.steps.append(switch := race.switch(settings))
         plan.weigh([race.EXPOSED], choices)
@@ -126,6 +127,9 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
         return plan
     plan.summary = f"Install q = {q:g} ({form} IDF) on `{target.field}` of `{target.name}`, on {cluster.engine}"
     plan.weigh([*checks.for_scripts(settings), *side_effects(target, queries)], choices)
+    if race.is_off(settings) and not cluster_before:
+        # If another install turned it off, this one must record so, or that one's rollback would turn it on again.
+        plan.weigh(unseen, choices)
     add_route(plan, cluster, target.name, changes, choices, settings)
     plan.notes += consequences(target, plan.scale, bool(queries))
     return plan

@@ -21,11 +21,12 @@ from qidf.cluster.client import Cluster, retrying
 from qidf.cluster.request import Json
 from qidf.cluster.target import describe
 from qidf.errors import ClusterError, QidfError
-from qidf.install.clone_steps import AwaitCopy, BlockWrites, Clone, SwapAliases
-from qidf.install.lineage import LOCK, lock_name, relatives
-from qidf.install.steps import Adjust, AdjustCluster, Reconfigure, Verify
+from qidf.install.migration import ReplaceByClone, from_format_1
+from qidf.install.names import LOCK, lock_name, relatives
+from qidf.install.stand_in import HandBack, StandIn
+from qidf.install.steps import AdjustCluster, Reconfigure, Verify
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RENEW_SECONDS = 3
 #: A lock that nobody renews for this long has lost its owner.
 LEASE_SECONDS = 20
@@ -33,14 +34,14 @@ LEASE_SECONDS = 20
 LONG_AGO = timedelta(minutes=15)
 
 AnyStep = Annotated[
-    Reconfigure | Adjust | AdjustCluster | Verify | BlockWrites | Clone | AwaitCopy | SwapAliases,
-    Field(discriminator="kind"),
+    Reconfigure | AdjustCluster | Verify | StandIn | HandBack | ReplaceByClone, Field(discriminator="kind")
 ]
 _held_here: set[str] = set()
 
 
 class LockLostError(QidfError):
-    pass
+    def __init__(self) -> None:
+        super().__init__("Another qidf took this change over. `qidf status` shows how it ended.")
 
 
 class Journal(BaseModel):
@@ -79,9 +80,10 @@ def journals_on(cluster: Cluster, indices: list[str]) -> list[Journal]:
         holders = () if payload else describe(cluster, name, "all", missing_ok=True)
         text = payload or max((_payload(index.aliases.get(name, {})) for index in holders), default="")
         try:
-            if orjson.loads(b64decode(text))["version"] > FORMAT_VERSION:
+            stored = orjson.loads(b64decode(text))
+            if stored["version"] > FORMAT_VERSION:
                 raise QidfError(f"A newer qidf left the lock `{name}`. Upgrade qidf, and run this again.")
-            journals.append(Journal.model_validate_json(b64decode(text)))
+            journals.append(Journal.model_validate(from_format_1(stored) if stored["version"] == 1 else stored))
         except (ValueError, KeyError, TypeError):
             raise QidfError(f"The lock `{name}` holds no journal. If no qidf is at work, delete that alias.") from None
     return journals
@@ -128,7 +130,11 @@ class Lock:
 
     def _write(self, replacing: str, indices: list[str]) -> None:
         self.journal.renewed_at, self._renewed = datetime.now(UTC), time.monotonic()
-        actions = [admin.remove_alias(indices[0], replacing)] if replacing else []
+        must_exist = admin.has_must_exist(self._cluster.engine)
+        # An older server cannot check in the same request that the lock is still there.
+        if replacing and not must_exist and replacing not in describe(self._cluster, indices[0])[0].aliases:
+            raise LockLostError
+        actions = [admin.remove_alias(indices[0], replacing, must_exist)] if replacing else []
         for index in indices:
             alias = {"index": index, "alias": self.journal.lock, "is_hidden": True}
             if index == self.journal.indices[0]:
@@ -136,12 +142,12 @@ class Lock:
                 alias["index_routing"] = b64encode(self.journal.model_dump_json().encode()).decode()
             actions.append({"add": alias})
         if replacing and replacing != self.journal.lock:
-            actions += [admin.remove_alias(index, replacing) for index in indices[1:]]
+            actions += [admin.remove_alias(index, replacing, must_exist) for index in indices[1:]]
         try:
             retrying(lambda: self._cluster.send(admin.update_aliases(actions)))
         except ClusterError as error:
             if error.kind in ("aliases_not_found_exception", "resource_not_found_exception"):
-                raise LockLostError("Another qidf took this change over. `qidf status` shows how it ended.") from None
+                raise LockLostError from None
             raise
 
     def acquire(self) -> None:
@@ -166,7 +172,7 @@ class Lock:
             self.move_to(self.journal.position)
 
     def release(self) -> None:
-        actions = [admin.remove_alias(index, self.journal.lock) for index in self.journal.indices]
+        actions = [admin.remove_alias(index, self.journal.lock, must_exist=False) for index in self.journal.indices]
         try:
             retrying(lambda: self._cluster.send(admin.update_aliases(actions)))
         except ClusterError as error:

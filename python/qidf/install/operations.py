@@ -8,7 +8,7 @@ from qidf.cluster.client import Cluster, connect
 from qidf.cluster.target import Index, Target, describe
 from qidf.errors import QidfError
 from qidf.install import executor
-from qidf.install.checks import READ_ONLY_ROUTE
+from qidf.install.checks import READ_ONLY_ROUTE, refuse_unsupported_host
 from qidf.install.installing import plan_install
 from qidf.install.journal import Journal, abandoned_journal
 from qidf.install.plan import Choices, Plan, Risk
@@ -32,6 +32,7 @@ def indices_behind(cluster: Cluster, name: str) -> list[Index]:
 def _change(
     cluster: Cluster, name: str, make_plan: Callable[[list[Index]], Plan], dry_run: bool, review: Review | None
 ) -> Plan:
+    refuse_unsupported_host(cluster)
     while True:
         indices = indices_behind(cluster, name)
         if len(indices) > MOST_INDICES:

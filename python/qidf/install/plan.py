@@ -12,7 +12,7 @@ from qidf.install.journal import AnyStep, Journal
 from qidf.recommend.result import Recommendation
 from qidf.similarity.record import Route, Settings
 
-Risk = Literal["open-searches", "combined-fields", "docs-only-norms", "cluster-setting"]
+Risk = Literal["open-searches", "combined-fields", "docs-only-norms", "cluster-setting", "skipped-checks"]
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,19 @@ from qidf.cluster.engine import PARALLEL_COLLECTION, PARALLEL_FROM_DOCUMENTS
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import search, total_of
 from qidf.cluster.target import Index
-from qidf.install.checks import READ_ONLY_ROUTE
+from qidf.install.checks import READ_ONLY_ROUTE, lacking, skipped
 from qidf.install.plan import Finding
 from qidf.install.steps import AdjustCluster
 from qidf.similarity.record import Settings, records_of
 
 
+def is_off(settings: admin.ClusterSettings) -> bool:
+    return settings.get(PARALLEL_COLLECTION, "true") == "false"
+
+
 def is_exposed(cluster: Cluster, indices: list[Index], settings: admin.ClusterSettings) -> bool:
     """Whether Elasticsearch would search one of these indices' shards on several threads."""
-    if not cluster.engine.collects_in_parallel or settings.get(PARALLEL_COLLECTION, "true") == "false":
+    if not cluster.engine.collects_in_parallel or is_off(settings):
         return False
     for index in indices:
         statistics = admin.index_statistics(cluster, index.name, "docs")
@@ -51,10 +55,20 @@ def switch(settings: admin.ClusterSettings, new: dict[str, Settings] | None = No
     return AdjustCluster(new=new, old=old)
 
 
-def relying_on_switch(cluster: Cluster) -> dict[str, dict[str, Settings]]:
-    """The open indices whose installs rely on the cluster-wide switch, with its value before qidf."""
+def relying_on_switch(cluster: Cluster) -> tuple[dict[str, dict[str, Settings]], list[Finding]]:
+    """The open indices whose installs rely on the cluster-wide switch, with its value before qidf.
+
+    There is a finding too if the role may not see them all.
+    """
     if not cluster.engine.collects_in_parallel:
-        return {}
+        return {}, []
     request = Request("GET", path("*", "_settings", "index.similarity.*"), {"flat_settings": True})
-    indices = (Index(name, about["settings"], {}) for name, about in (cluster.read_if_allowed(request) or {}).items())
-    return {i.name: r.previous_cluster for i in indices for r in records_of(i).values() if r.previous_cluster}
+    reply = cluster.read_if_allowed(request)
+    indices = (Index(name, about["settings"], {}) for name, about in (reply or {}).items())
+    found = {i.name: r.previous_cluster for i in indices for r in records_of(i).values() if r.previous_cluster}
+    # A wildcard leaves out the indices that the role may not see, and says nothing of them.
+    return found, [unseen_installs(cluster)] if reply is None or lacking(cluster, "view_index_metadata", ["*"]) else []
+
+
+def unseen_installs(cluster: Cluster) -> Finding:
+    return skipped(cluster, f"which installs rely on {PARALLEL_COLLECTION} being off", "`view_index_metadata` on `*`")

@@ -7,6 +7,7 @@ from qidf.cluster.client import Cluster
 from qidf.cluster.target import Index
 from qidf.install import race
 from qidf.install.journal import Journal
+from qidf.install.names import user_aliases
 from qidf.install.plan import Choices, Plan
 from qidf.install.routes import Change, add_route
 from qidf.similarity.record import Record, Settings, records_of
@@ -35,11 +36,17 @@ def plan_rollback(cluster: Cluster, name: str, indices: list[Index], choices: Ch
     plan = Plan(action="rollback", summary=f"Restore the settings and scores that `{name}` had before qidf")
     settings = admin.ClusterSettings(cluster)
     closed = admin.closed_among(cluster, name, [change.index.name for change in changes])
-    choices = replace(choices, via=choices.via or records[0].via)
+    # Once a rollover or a deploy has taken the aliases away, a clone would have no reader to stand in for.
+    aliased = any(user_aliases(change.index) for change in changes)
+    choices = replace(choices, via=choices.via or (records[0].via if aliased else "in-place"))
     add_route(plan, cluster, name, changes, choices, settings, closed)
     if before := next((record.previous_cluster for record in records if record.previous_cluster), None):
-        if others := sorted(race.relying_on_switch(cluster).keys() - set(plan.indices)):
+        relying, unseen = race.relying_on_switch(cluster)
+        if others := sorted(relying.keys() - set(plan.indices)):
             plan.notes.append(f"Parallel collection stays off for the installs on {', '.join(others)}.")
+        elif unseen or not (relying or closed):
+            plan.weigh([race.unseen_installs(cluster)], choices)
+            plan.notes.append("Parallel collection stays off, since other installs may rely on that.")
         else:
             plan.steps.append(race.switch(settings, before))
     return plan
@@ -59,7 +66,7 @@ def plan_recovery(journal: Journal) -> Plan:
         notes=[
             f"It stopped {stopping_point(journal)}.",
             "Its steps are undone, which reopens an index that it closed and lifts its write block. "
-            "If it had already moved the aliases, it is finished instead, so that no write is lost.",
+            "If it had reached its last move of the aliases, it is finished instead.",
         ],
         journal=journal,
     )

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from qidf.cluster.client import Cluster
 from qidf.cluster.request import Json, Request
@@ -14,6 +14,8 @@ class Run:
     cluster: Cluster
     #: Keeps the lock alive. While a plan goes forward, it also raises once the run must stop.
     tick: Callable[[], None]
+    #: What the operator must see to, though the run went on.
+    warnings: list[str] = field(default_factory=list)
     #: When writes must be let through again, by `time.monotonic`.
     deadline: float | None = None
 

@@ -42,7 +42,7 @@ class Step(BaseModel, frozen=True):
         """`under_way` says that the run stopped inside this step."""
 
     def committed(self, run: Run) -> bool:
-        """Whether this step has taken the plan past the point where undoing it is safe."""
+        """Whether the plan is past the point where undoing it is safe. Then this step must be safe to apply again."""
         return False
 
 
@@ -50,9 +50,14 @@ def stale_plan(index: str) -> QidfError:
     return QidfError(f"`{index}` changed after the plan was made. Run the command again.")
 
 
-def _holds(run: Run, index: str, settings: Settings) -> bool:
+def holds(run: Run, index: str, settings: Settings) -> bool:
     current = describe(run.cluster, index)[0].settings
     return all(current.get(key) == value for key, value in settings.items())
+
+
+def await_shards(run: Run, index: str) -> None:
+    if not run.wait_for(lambda: admin.is_serving(run.cluster, index), SHARDS_START_SECONDS):
+        raise QidfError(f"The shards of `{index}` did not start. See GET _cluster/allocation/explain.")
 
 
 class Reconfigure(Step, frozen=True):
@@ -64,8 +69,6 @@ class Reconfigure(Step, frozen=True):
     old: Settings
     reopen: bool
     stays_closed: bool = False
-    #: The index is a clone that an earlier step makes, and that nobody reads yet.
-    is_clone: bool = False
 
     def describe(self) -> str:
         if self.stays_closed:
@@ -86,9 +89,7 @@ class Reconfigure(Step, frozen=True):
         return self._switch(self.new, self.stays_closed)
 
     def check(self, run: Run) -> None:
-        if self.is_clone:
-            return
-        if self._is_closed(run) != self.stays_closed or not _holds(run, self.index, self.old):
+        if self._is_closed(run) != self.stays_closed or not holds(run, self.index, self.old):
             raise stale_plan(self.index)
         if not (self.stays_closed or self.reopen):
             # Opening an open index does nothing, but proves the right to, before anything is closed.
@@ -96,47 +97,25 @@ class Reconfigure(Step, frozen=True):
 
     def apply(self, run: Run) -> None:
         super().apply(run)
-        if not _holds(run, self.index, self.new):
+        if not holds(run, self.index, self.new):
             raise QidfError(f"The cluster acknowledged the settings for `{self.index}`, but did not keep them.")
         if not self.stays_closed:
-            self._await_shards(run)
-
-    def _await_shards(self, run: Run) -> None:
-        if not run.wait_for(lambda: admin.is_serving(run.cluster, self.index), SHARDS_START_SECONDS):
-            raise QidfError(f"The shards of `{self.index}` did not start. See GET _cluster/allocation/explain.")
+            await_shards(run, self.index)
 
     def undo(self, run: Run, under_way: bool) -> None:
-        if self.is_clone:
-            return
         closed = self._is_closed(run)
         ours_to_open = not self.stays_closed and not (closed and (self.reopen or not under_way))
         try:
-            if not _holds(run, self.index, self.old):
+            if not holds(run, self.index, self.old):
                 for request in self._switch(self.old, closed):
                     retrying(partial(run.change, request))
         finally:
             if ours_to_open and not self.reopen:
                 # Also for an index that looks open: a close that failed half-way leaves a block that this lifts.
                 retrying(partial(run.change, admin.open_index(self.index)))
-
-
-class Adjust(Step, frozen=True):
-    """Change settings that an open index takes."""
-
-    kind: Literal["adjust"] = "adjust"
-    index: str
-    new: Settings
-    old: Settings
-    purpose: str
-
-    def describe(self) -> str:
-        return self.purpose
-
-    def requests(self) -> list[Request]:
-        return [admin.put_settings(self.index, self.new)]
-
-    def undo(self, run: Run, under_way: bool) -> None:
-        run.change(admin.put_settings(self.index, self.old))
+        if ours_to_open:
+            # A request with `reopen` returns before the shards have restarted.
+            await_shards(run, self.index)
 
 
 class AdjustCluster(Step, frozen=True):

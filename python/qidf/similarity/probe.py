@@ -36,13 +36,16 @@ def _nodes(explanation: Json) -> Iterator[Json]:
 def read_explanation(hit: Json, field: str) -> Probe:
     nodes = list(_nodes(hit["_explanation"]))
     values = {node["description"].partition(",")[0]: node["value"] for node in nodes}
+    # OpenSearch's document-level security adds a clause, whose constant score is no part of the term's.
+    term = next((node for node in nodes if node["description"].startswith("weight(")), nodes[0])
+    score = hit["_score"] if term is nodes[0] else term["value"]
     script = next((node["description"] for node in nodes if "ScriptedSimilarity" in node["description"]), None)
     if script and (formula := formula_in(script)):
         mean_length = values["field.sumTotalTermFreq"] / values["field.docCount"]
-        return Probe(formula, True, hit["_score"], (*(values[name] for _, name in INPUTS), mean_length))
+        return Probe(formula, True, score, (*(values[name] for _, name in INPUTS), mean_length))
     if script is None and values.keys() >= {"k1", "b", "avgdl"}:
         formula = Formula(k1=values["k1"], b=values["b"], gain=round(values.get("boost", 1.0), 6))
-        return Probe(formula, False, hit["_score"], (*(values[name] for name, _ in INPUTS), values["avgdl"]))
+        return Probe(formula, False, score, (*(values[name] for name, _ in INPUTS), values["avgdl"]))
     what = "a scripted similarity that qidf did not install" if script else "a similarity other than BM25"
     raise QidfError(f"`{field}` in `{hit['_index']}` is scored by {what}. qidf works on BM25 fields; choose another.")
 

@@ -5,10 +5,11 @@ Each name begins with the index's own, so that a role for `code*` covers them.
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from more_itertools import chunked
 
+from qidf.cluster import administration as admin
 from qidf.cluster.client import Cluster
 from qidf.cluster.request import Json
 from qidf.cluster.target import Index, describe
@@ -22,10 +23,12 @@ def base_name(index: str) -> str:
 
 
 def clone_name(index: str) -> str:
-    return f"{base_name(index)}-qidf-{secrets.token_hex(3)}"
+    # Never all digits, or a rollover would take the clone's name for the latest of a series.
+    return f"{base_name(index)}-qidf-c{secrets.token_hex(3)[1:]}"
 
 
 def ticket_name(clone: str) -> str:
+    """A hidden alias that the move of the aliases to a clone must remove, so that the move can be called off."""
     return f"{clone}-ready"
 
 
@@ -37,13 +40,17 @@ def user_aliases(index: Index) -> Json:
     return {name: options for name, options in index.aliases.items() if not (LOCK.search(name) or TICKET.search(name))}
 
 
-def relatives(cluster: Cluster, indices: Iterable[str]) -> list[Index]:
+def relatives(cluster: Cluster, indices: Collection[str]) -> list[Index]:
     """The indices, those they were cloned from, and their other clones."""
     bases = sorted(set(map(base_name, indices)))
     patterns = (",".join(f"{base},{base}-qidf-*" for base in batch) for batch in chunked(bases, 6))
-    return [index for pattern in patterns for index in describe(cluster, pattern, "all", missing_ok=True)]
+    found = [index for pattern in patterns for index in describe(cluster, pattern, "all", missing_ok=True)]
+    # A request with a wildcard leaves out what the role may not see, where any other would answer 403.
+    if unseen := set(indices) - {index.name for index in found}:
+        raise admin.not_shown(min(unseen), "indices:admin/get")
+    return found
 
 
 def is_leftover(index: Index) -> bool:
     """Whether a relative is one that the clone route set aside."""
-    return index.settings.get("index.hidden") == "true" and not user_aliases(index)
+    return index.settings.get(admin.HIDDEN) == "true" and not user_aliases(index)
