@@ -31,7 +31,8 @@ from qidf.cluster.target import Target, describe
 from qidf.evaluate.sweep import B_GRID, K1_GRID
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
-from qidf.lexicon.file import Lexicon
+from qidf.lexicon.build import LexiconSummary
+from qidf.lexicon.file import LexiconFile
 from qidf.replay.judged import GRID
 from qidf.statistics.shards import ShardStatistics
 
@@ -211,7 +212,7 @@ class Bench:
         header = ["through", "of baseline", "s", "peak MiB", "requests", "MiB moved", "largest request MiB", "at once"]
         table([self.index, *header], self.costs(only))
         if self.lexicon.exists():
-            size, terms = self.lexicon.stat().st_size, Lexicon(self.lexicon).term_count
+            size, terms = self.lexicon.stat().st_size, LexiconSummary.of(LexiconFile(self.lexicon)).terms
             share = size / size_of(self.cluster, self.index)
             print(f"The lexicon has {terms:,} terms in {size / 2**20:.0f} MiB, {share:.1%} of the index.\n")
         if not only or "searches" in only:

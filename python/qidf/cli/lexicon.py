@@ -1,6 +1,6 @@
 """qidf lexicon build|refresh"""
 
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,13 +8,14 @@ from qidf.cli import options
 from qidf.cli.terminal import paragraph, print_json
 from qidf.cluster.connection import Connection
 from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build_lexicon
-from qidf.lexicon.refresh import refresh_lexicon
-
-REBUILD_FROM = 0.3
+from qidf.lexicon.refresh import REBUILD_FROM, refresh_lexicon
 
 shared = options.together(
     options.index,
     options.field,
+    click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]"),
+    click.option("--repo-field", metavar="F", help="The field that names a document's repository.  [default: found]"),
+    click.option("--line-field", metavar="F", help="The field that holds a chunk's first line.  [default: found]"),
     click.option("--output", type=options.NEW_FILE, required=True, help="The lexicon file."),
     click.option(
         "--max-terms",
@@ -35,28 +36,39 @@ def command() -> None:
 
 @command.command()
 @shared
-def build(connection: Connection, index: str, field: str | None, output: Path, max_terms: int, as_json: bool) -> None:
+def build(connection: Connection, as_json: bool, **given: Any) -> None:
     """Read every document once, and write the lexicon. The cluster is not changed."""
-    summary = build_lexicon(connection, index, output, field, max_terms=max_terms)
+    summary = build_lexicon(connection, **given)
     if as_json:
         print_json(summary)
+        return
+    paragraph(f"Read {summary.read:,} documents. {contents(summary)}")
+    if summary.path_field:
+        repos = f", and repositories from `{summary.repo_field}`" if summary.repo_field else ""
+        paragraph(f"Paths come from `{summary.path_field}`{repos}.")
     else:
-        paragraph(f"Read {summary.read:,} documents. {contents(summary)}")
-        paragraph("It holds the index's identifiers, so only you can read it. Pass it to `qidf search --lexicon`.")
+        paragraph(
+            "No field is known to hold paths, which help the ranking. If there is one, name it with --path-field."
+        )
+    paragraph(
+        "It holds the index's identifiers, so keep it as private as the index. Pass it to `qidf search --lexicon`."
+    )
 
 
 @command.command()
 @shared
-def refresh(connection: Connection, index: str, field: str | None, output: Path, max_terms: int, as_json: bool) -> None:
-    """Take in the documents written since the lexicon was built or last refreshed."""
-    summary = refresh_lexicon(connection, index, output, field, max_terms=max_terms)
+def refresh(connection: Connection, as_json: bool, **given: Any) -> None:
+    """Take in what was written or deleted since the lexicon was built or last refreshed."""
+    summary = refresh_lexicon(connection, **given)
     if as_json:
         print_json(summary)
         return
     if summary.full_scan:
-        paragraph(f"`{index}` is not the index that was read before, so all {summary.read:,} documents were read.")
+        paragraph(f"{summary.reason}, so all {summary.read:,} documents were read.")
+    elif summary.read or summary.removed:
+        paragraph(f"Read {summary.read:,} new or rewritten documents, and dropped {summary.removed:,} old ones.")
     else:
-        paragraph(f"Read {summary.read:,} new or rewritten documents." if summary.read else "Nothing new to read.")
+        paragraph("Nothing new to read.")
     paragraph(contents(summary))
     if summary.outdated >= REBUILD_FROM:
         paragraph(f"{summary.outdated:.0%} of what it counts has been deleted or rewritten. Run `qidf lexicon build`.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -11,12 +12,15 @@ from pydantic import BaseModel
 
 from qidf import progress
 from qidf.cluster.client import connect
+from qidf.cluster.locations import LocationFields
+from qidf.cluster.searching import count
 from qidf.cluster.target import Target
-from qidf.errors import QidfError
-from qidf.lexicon.draft import Draft, drafting, writable
-from qidf.lexicon.file import Lexicon
-from qidf.lexicon.reading import Stretch, pages, stretches
-from qidf.lexicon.tokenizer import Tokenizer
+from qidf.errors import ClusterError, QidfError
+from qidf.lexicon.draft import Draft, drafting
+from qidf.lexicon.file import LexiconFile, alias_filter
+from qidf.lexicon.layout import LEXICON, Origin
+from qidf.lexicon.reading import Selection, ShardReader, has_sequence_numbers, unread_shards
+from qidf.outputs import check_output
 from qidf.statistics.shuffled import sampled_texts
 
 #: Merging this many takes about 2 GiB.
@@ -28,30 +32,38 @@ class LexiconSummary(BaseModel):
     path: Path
     index: str
     field: str
+    path_field: str | None
+    repo_field: str | None
+    line_field: str | None
     #: The documents that this run read, and whether those were all of them.
     read: int
     full_scan: bool
+    #: Why a refresh read them all.
+    reason: str | None = None
+    #: The documents that this run found deleted or rewritten.
+    removed: int
     #: The documents that have the field now, and the share of those counted that were since deleted or rewritten.
     documents: int
     outdated: float
     terms: int
+    #: A part counts once in each of the file's two segments that has it.
     parts: int
     bytes: int
 
     @classmethod
-    def of(cls, lexicon: Lexicon, read: int, full_scan: bool, documents: int) -> "LexiconSummary":
+    def of(cls, lexicon: LexiconFile, read: int = 0, removed: int = 0, full_scan: bool = False) -> "LexiconSummary":
         header = lexicon.header
         return cls(
+            **header.model_dump(include={"index", "field", "path_field", "repo_field", "line_field"}),
             path=lexicon.path,
-            index=header.index,
-            field=header.field,
             read=read,
             full_scan=full_scan,
-            documents=documents,
-            outdated=max(0.0, 1 - documents / header.documents),
-            terms=lexicon.term_count,
-            parts=len(lexicon.keys),
-            bytes=lexicon.path.stat().st_size,
+            removed=removed,
+            documents=header.live_documents,
+            outdated=1 - header.live_documents / header.documents,
+            terms=sum(info.new_terms for info in header.segments),
+            parts=sum(info.parts for info in header.segments),
+            bytes=lexicon.file.size,
         )
 
 
@@ -78,23 +90,20 @@ class VocabularyLimit:
             )
 
 
-def take_in(target: Target, draft: Draft, wanted: Sequence[Stretch], max_terms: int) -> int:
+def take_in(
+    reader: ShardReader, draft: Draft, wanted: Sequence[Selection], mean_characters: float, max_terms: int
+) -> int:
     """Count the documents into the draft. Returns how many there were."""
-    total, before = sum(stretch.documents for stretch in wanted), draft.documents
-    sample = list(map(len, sampled_texts(target, SAMPLED_DOCUMENTS)))
-    if not any(sample) and (total > len(sample) == SAMPLED_DOCUMENTS):
-        raise _no_text(target)
-    limit = VocabularyLimit(max_terms, before + total, target.name)
+    total, before = sum(selection.documents for selection in wanted), draft.documents
+    limit = VocabularyLimit(max_terms, before + total, reader.target.name)
     with (
         progress.task("Reading documents", total) as advance,
-        closing(pages(target, wanted, fmean(sample or [0]))) as read,
+        closing(reader.pages(wanted, mean_characters)) as pages,
     ):
-        for page in read:
-            for _ in draft.add(page):
+        for page in pages:
+            for _ in draft.add(page, reader.tokenizer(page[0].shard)):
                 limit.check(draft.documents, draft.terms)
             advance(len(page))
-    if draft.is_empty:
-        raise _no_text(target)
     return draft.documents - before
 
 
@@ -105,16 +114,58 @@ def _no_text(target: Target) -> QidfError:
     )
 
 
-def build_lexicon(
-    cluster: object, index: str, output: str | PathLike[str], field: str | None = None, *, max_terms: int = MOST_TERMS
-) -> LexiconSummary:
-    """Read every document of `index`, and write the lexicon of its `field` to `output`."""
-    writable(Path(output))
-    target = Target.resolve(connect(cluster), index, field)
-    wanted = stretches(target)
-    if not any(stretch.documents for stretch in wanted):
+def _first_line(target: Target, locations: LocationFields) -> int:
+    """0 where the line field counts from 0."""
+    try:
+        return int(not (locations.line and count(target.cluster, target.name, {"term": {locations.line: 0}})))
+    except ClusterError as error:
+        # The field may be kept in the source alone.
+        if error.status != 400:
+            raise
+        return 1
+
+
+def build(target: Target, locations: LocationFields, output: Path, max_terms: int) -> LexiconSummary:
+    locations = replace(locations, first_line=_first_line(target, locations))
+    reader = ShardReader(target, locations, unread_shards(target), has_sequence_numbers(target))
+    if not (wanted := reader.everything()):
         raise target.why_empty()
-    checkpoints = [stretch.checkpoint for stretch in wanted]
-    with drafting(Path(output), index, target.field, Tokenizer.of(target), checkpoints) as draft:
-        read = take_in(target, draft, wanted, max_terms)
-    return LexiconSummary.of(Lexicon(Path(output)), read, True, read)
+    sample = list(map(len, sampled_texts(target, SAMPLED_DOCUMENTS)))
+    if not any(sample) and (not sample or len(sample) == SAMPLED_DOCUMENTS):
+        raise _no_text(target)
+    origin = Origin(
+        index=target.name,
+        field=target.field,
+        tokenizer=reader.tokenizer(wanted[0].shard),
+        path_field=locations.path,
+        repo_field=locations.repo,
+        line_field=locations.line,
+        first_line=locations.first_line,
+        alias_filter=alias_filter(target.name, target.indices),
+        by_sequence_number=reader.by_sequence_number,
+    )
+    with drafting(output, origin, reader.checkpoints) as draft:
+        read = take_in(reader, draft, wanted, fmean(sample), max_terms)
+        if draft.is_empty:
+            raise _no_text(target)
+    return LexiconSummary.of(LexiconFile(output), read, full_scan=True)
+
+
+def build_lexicon(
+    cluster: object,
+    index: str,
+    output: str | PathLike[str],
+    field: str | None = None,
+    *,
+    path_field: str | None = None,
+    repo_field: str | None = None,
+    line_field: str | None = None,
+    max_terms: int = MOST_TERMS,
+) -> LexiconSummary:
+    """Read every document of `index`, and write the lexicon of its `field` to `output`.
+
+    The fields that hold a document's path, repository and first line are detected unless they are named.
+    """
+    check_output(output, LEXICON)
+    target = Target.resolve(connect(cluster), index, field)
+    return build(target, LocationFields.detect(target, path_field, repo_field, line_field), Path(output), max_terms)

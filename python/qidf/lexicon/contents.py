@@ -1,48 +1,60 @@
-"""What a lexicon holds, in the form that counting, merging and writing pass between them."""
+"""What a segment holds, in the form that counting, merging and writing pass between them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.uint32]
-Unsigned = TypeVar("Unsigned", np.uint32, np.uint64)
+from qidf.lexicon.arrays import Numbers
+from qidf.lexicon.postings import Postings
+
+#: A row for each document. `shard` is its checkpoint's place in the header, and `file` a hash of its repository and
+#: path, or 0 where it has no path.
+ROW = np.dtype(
+    [
+        ("shard", "<u4"),
+        ("revision", "<i8"),
+        ("repo", "<u4"),
+        ("file", "<u8"),
+        ("words", "<u4"),
+        ("traits", "<u2"),
+        ("start_line", "<u4"),
+        ("id_size", "<u2"),
+    ]
+)
+#: A row for each repository, in the order of their numbers. Deleted documents count, as they do in each df.
+REPO = np.dtype([("number", "<u4"), ("documents", "<i8"), ("words", "<i8")])
+Rows = NDArray[np.void]
 
 
-def distinct(values: NDArray[Unsigned]) -> NDArray[Unsigned]:
-    """`np.unique`, but in place and without its hash table, which is slower here than sorting."""
-    values.sort()
-    return values[np.concatenate((np.ones(min(len(values), 1), np.bool_), values[1:] != values[:-1]))]
+class Vocabulary(NamedTuple):
+    """What one repository holds: its terms' numbers and its parts' keys, both ascending, and its df of each part."""
 
-
-def paired(high: Numbers, low: Numbers) -> NDArray[np.uint64]:
-    """Pairs that sort as single numbers."""
-    pairs = high.astype(np.uint64)
-    pairs <<= np.uint64(32)
-    pairs |= low
-    return pairs
-
-
-class Postings(NamedTuple):
-    """Some parts, in the order of their keys."""
-
+    terms: Numbers
+    keys: Numbers
     df: Numbers
-    #: How many terms hold each part, and those terms' numbers, end to end.
-    sizes: Numbers
-    owners: Numbers
-
-    @classmethod
-    def of(cls, keys: Numbers, df: Numbers, pairs: NDArray[np.uint64]) -> "Postings":
-        """From `paired` keys and term numbers, in any order and with repeats."""
-        pairs = distinct(pairs)
-        sizes = np.diff(pairs.searchsorted(paired(keys, np.zeros_like(keys))), append=len(pairs))
-        return cls(df, sizes.astype(np.uint32), pairs.astype(np.uint32))
 
 
 class Contents(NamedTuple):
     #: Each spelling in order, with its df. A term's number is its place here.
     terms: Iterable[tuple[bytes, int]]
+    #: The parts' keys in order, and the df of each.
     keys: Numbers
-    #: Those of `keys`, a whole number of blocks at a time. They can be read only after `terms`.
-    postings: Iterable[Postings]
+    df: Numbers
+    #: The terms that hold each part. These and `vocabularies` can be read only after `terms`.
+    parts: Iterable[Postings]
+    repos: Rows
+    #: One for each of `repos`.
+    vocabularies: Iterable[Vocabulary]
+    #: In the order of `piece_order`.
+    pieces: Iterable[bytes]
+    documents: Rows
+    #: The documents' ids, end to end.
+    ids: bytes
+    #: The rows of the documents that have each label.
+    labels: Iterable[Postings]
+
+
+def piece_order(piece: bytes) -> tuple[int, bytes]:
+    return len(piece), piece

@@ -1,88 +1,114 @@
-"""An open lexicon file. It is mapped into memory, and only the blocks that a query needs are unpacked."""
+"""An open lexicon: its file as it is stored, and the view of it that searches use."""
 
-import mmap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import cached_property
+from hashlib import blake2b
+from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
-from zlib import crc32
+from typing import NamedTuple
 
 import numpy as np
-import zstandard
-from numpy.typing import NDArray
+import orjson
+from pydantic import ValidationError
 
 from qidf.cluster.target import Index
 from qidf.errors import QidfError
-from qidf.lexicon import layout
-from qidf.lexicon.contents import Numbers, Postings
-from qidf.lexicon.layout import PARTS_PER_BLOCK, PREAMBLE, TERMS_PER_BLOCK, Header, from_planes, numbers_in
+from qidf.lexicon import format1
+from qidf.lexicon.arrays import Integers, Numbers
+from qidf.lexicon.frames import Frames, OpenFile
+from qidf.lexicon.layout import FORMAT_VERSION, MAGIC, PREAMBLE, Header
+from qidf.lexicon.scope import RecentValues, Scope, Shared, Terms
+from qidf.lexicon.segment import Segment
+from qidf.lexicon.table import Table
 from qidf.text.words import key_of
 from qidf.weighting import Floats
 
-LARGEST_BLOCK = 2**28
-AGAIN = "Make it again with `qidf lexicon build`."
+#: Bytes for the scopes that were used last, and for the lists and spellings that were read last.
+SCOPES_ROOM, LISTS_ROOM = 48 * 2**20, 48 * 2**20
 
 
-class Part(NamedTuple):
-    df: int
-    #: The numbers of the terms that hold it, as gaps.
-    gaps: NDArray[np.uint8]
+def alias_filter(name: str, indices: Sequence[Index]) -> str | None:
+    """A digest of what the name hides of its indices. Empty if it hides nothing, and None if the role cannot tell."""
+    limits = set()
+    for index in indices:
+        aliases = [index.aliases[one] for one in name.split(",") if one in index.aliases]
+        if not aliases and not index.settings.get("index.uuid") and index.name not in name.split(","):
+            return None
+        limits |= {
+            orjson.dumps([alias.get("filter"), alias.get("search_routing")], option=orjson.OPT_SORT_KEYS)
+            for alias in aliases
+            if alias.keys() & {"filter", "search_routing"}
+        }
+    return blake2b(b"".join(sorted(limits)), digest_size=8).hexdigest() if limits else ""
 
-    def terms(self) -> NDArray[np.int64]:
-        return from_planes(self.gaps).cumsum(dtype=np.int64)
 
+class LexiconFile:
+    """Opening reads the header alone."""
 
-class Lexicon:
     def __init__(self, path: Path) -> None:
         self.path = path
-        if not path.is_file():
-            raise QidfError(f"There is no lexicon file at {path}. Make one with `qidf lexicon build`.")
+        self.file = file = OpenFile(path)
+        if file.size < PREAMBLE.size or not (preamble := file.read(0, PREAMBLE.size)).startswith(MAGIC):
+            raise QidfError(f"{path} is not a qidf lexicon. Make one with `qidf lexicon build`.")
+        _, version, checksum, offset = PREAMBLE.unpack(preamble)
+        self.format: int = version
+        if version > FORMAT_VERSION:
+            raise QidfError(f"A newer qidf wrote {path} (format {version}). Upgrade qidf, or build it again.")
         try:
-            with path.open("rb") as file:
-                length = self._verified(file)
-                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except OSError as error:
-            raise QidfError(f"Cannot read {path}: {error.strerror}. A lexicon is made for its owner alone.") from None
-        with self._refusing_damage():
-            end = PREAMBLE.size + length
-            self.header = Header.model_validate_json(bytes(data[PREAMBLE.size : end]))
-            sections = []
-            for size in self.header.sections:
-                start = end + -end % layout.ALIGNMENT
-                sections.append(data[start : (end := start + size)])
-            keys, part_offsets, self._part_blocks, codes, term_offsets, self._term_blocks = sections
-            self.keys, self._codes = np.frombuffer(keys, "<u4"), np.frombuffer(codes, np.uint8)
-            self._part_offsets = np.frombuffer(part_offsets, "<u8")
-            self._term_offsets = np.frombuffer(term_offsets, "<u8")
-            if end != len(data) or not len(self.keys):
-                raise ValueError
+            if version == 1:
+                self.header = format1.read_header(file)
+                return
+            self.header = Header.model_validate_json(file.read(offset, file.size - offset, checksum))
+        except ValidationError:
+            raise file.damaged() from None
+        if not version or not 1 <= len(self.header.segments) <= 2:
+            raise file.damaged()
 
-    def _verified(self, file: BinaryIO) -> int:
-        """The header's length, once the checksum has been found right."""
-        preamble = file.read(PREAMBLE.size)
-        if len(preamble) < PREAMBLE.size or not preamble.startswith(layout.MAGIC):
-            raise QidfError(f"{self.path} is not a qidf lexicon. Make one with `qidf lexicon build`.")
-        _, version, expected, length = PREAMBLE.unpack(preamble)
-        if version > layout.FORMAT_VERSION:
-            raise QidfError(f"A newer qidf wrote {self.path} (format {version}). Upgrade qidf, or build it again.")
-        checksum = 0
-        while chunk := file.read(2**20):
-            checksum = crc32(chunk, checksum)
-        if checksum != expected or not version:
-            raise QidfError(f"The lexicon {self.path} is damaged. {AGAIN}")
-        return int(length)
+    def changed(self) -> bool:
+        """Whether another file has taken this one's place, or has been copied over it. It costs one `stat`."""
+        return self.file.changed()
 
-    @contextmanager
-    def _refusing_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, IndexError, zstandard.ZstdError):
-            raise QidfError(f"The lexicon {self.path} is damaged. {AGAIN}") from None
+    @cached_property
+    def segment_offsets(self) -> list[int]:
+        """Where each segment starts, and where the last one ends."""
+        return list(accumulate((info.bundle.size for info in self.header.segments), initial=PREAMBLE.size))
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The base segment, and then that of the recent documents, if there is one."""
+        if self.format == 1:
+            return [format1.read_segment(self.file)]
+        placed = zip(self.segment_offsets, self.header.segments, strict=False)
+        return [Segment(Frames.of(self.file, start, info.bundle), info) for start, info in placed]
+
+    @cached_property
+    def deleted(self) -> Numbers:
+        """The numbers of the documents that were deleted or rewritten after they were read."""
+        if self.header.deleted is None:
+            return np.zeros(0, np.uint32)
+        return Frames.of(self.file, self.segment_offsets[-1], self.header.deleted).ascending("deleted")
+
+    @cached_property
+    def table(self) -> Table:
+        rows = np.concatenate([segment.documents() for segment in self.segments])
+        return Table(rows, b"".join(segment.ids() for segment in self.segments), self.deleted)
+
+    def verify(self) -> None:
+        """Check every byte."""
+        for segment in self.segments:
+            segment.frames.verify()
+        _ = self.deleted
 
     def check(self, name: str, indices: Sequence[Index], fields: Sequence[str]) -> None:
-        """Refuse an index or a field that this lexicon was not built on."""
-        header = self.header
-        same = name == header.index or {point.index for point in header.checkpoints} & {one.name for one in indices}
+        """Refuse an index, a field or a filtered alias that this lexicon was not built on."""
+        header, read = self.header, {point.index for point in self.header.checkpoints}
+        same = name == header.index
+        if not same and read & {one.name for one in indices}:
+            # The lexicon of a whole index serves any alias of it. That of a part serves only the same part.
+            then = header.alias_filter
+            if then is None and any(header.index in (one.name, *one.aliases) for one in indices):
+                then = alias_filter(header.index, indices)
+            same = then == "" or (then is not None and then == alias_filter(name, indices))
         if not same or header.field not in fields:
             raise QidfError(
                 f"{self.path} is the lexicon of `{header.field}` in `{header.index}`, not of `{'`, `'.join(fields)}` "
@@ -93,76 +119,51 @@ class Lexicon:
         then, now = {p.uuid for p in self.header.checkpoints}, {one.settings.get("index.uuid") for one in indices}
         return None not in then | now and not then & now
 
-    @property
-    def term_count(self) -> int:
-        return len(self._codes)
 
-    def weights(self, terms: NDArray[np.int64]) -> Floats:
-        """The summed IDF of each term's parts."""
-        with self._refusing_damage():
-            return layout.WEIGHTS[self._codes[terms]]
+class Part(NamedTuple):
+    df: int
+    numbers: Integers
+
+    def terms(self) -> Integers:
+        return self.numbers
+
+
+class Lexicon(LexiconFile):
+    """Opening checks the whole file, and loads what every search needs. Threads and forked processes can share it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.verify()
+        cache, table = RecentValues(LISTS_ROOM), self.table
+        self._shared = Shared(self.header, self.segments, Terms(self.segments, cache), table, cache)
+        self._whole, self._scopes = Scope(self._shared, None), RecentValues(SCOPES_ROOM)
+        self._repo_numbers = {name: number for number, name in enumerate(self.header.repos) if name}
+        # Now, so that no search waits for them.
+        _ = table.file, table.words, table.traits, table.start_line, table.by_id
+        for segment in self.segments:
+            _ = segment.weight_codes, segment.repos, segment.pieces, segment.parts.starts
+            _ = segment.labels.keys, segment.labels.starts
+
+    def scope(self, repos: Sequence[str] | None) -> Scope:
+        """That of these repositories, or of the whole index if any of them is not known."""
+        if not repos or any(name not in self._repo_numbers for name in repos):
+            return self._whole
+        numbers = tuple(sorted({self._repo_numbers[name] for name in repos}))
+        if len(numbers) == len(self.header.repos):
+            return self._whole
+        scope: Scope | None = self._scopes.get(numbers)
+        if scope is None:
+            scope = Scope(self._shared, numbers)
+            self._scopes.put(numbers, scope, scope.bytes)
+        return scope
+
+    def weights(self, terms: Integers) -> Floats:
+        return self._whole.term_weights(terms)
 
     def parts(self, stems: Sequence[str]) -> dict[str, Part]:
-        """Those of the stems that the index holds."""
-        keys = np.array([key_of(stem) for stem in stems], np.uint32)
-        places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
-        unpacker, found = zstandard.ZstdDecompressor(), {}
-        with self._refusing_damage():
-            for at in np.flatnonzero(self.keys[places] == keys).tolist():
-                block, own = divmod(int(places[at]), PARTS_PER_BLOCK)
-                df, sizes, gaps = self._part_block(unpacker, block)
-                start = sum(sizes[:own].tolist())
-                found[stems[at]] = Part(int(df[own]), gaps[:, start : start + int(sizes[own])].copy())
-        return found
+        keys = [key_of(stem) for stem in stems]
+        rows = zip(stems, self._whole.df(keys).tolist(), self._whole.terms_holding(keys), strict=True)
+        return {stem: Part(df, numbers) for stem, df, numbers in rows if df}
 
     def terms(self, numbers: Sequence[int]) -> list[tuple[str, int]]:
-        """The spelling and the df of each term."""
-        unpacker, blocks, found = zstandard.ZstdDecompressor(), {}, []
-        with self._refusing_damage():
-            for number in numbers:
-                block, own = divmod(number, TERMS_PER_BLOCK)
-                if block not in blocks:
-                    blocks[block] = self._term_block(unpacker, block)
-                df, spellings = blocks[block]
-                spelling = spellings.split(b"\n", own + 1)[own].decode(errors="ignore")
-                found.append((spelling, int.from_bytes(df[own :: len(df) // 4], "little")))
-        return found
-
-    def every_term(self) -> Iterator[tuple[bytes, int]]:
-        """Each spelling in order, with its df."""
-        unpacker = zstandard.ZstdDecompressor()
-        with self._refusing_damage():
-            for block in range(len(self._term_offsets) - 1):
-                df, spellings = self._term_block(unpacker, block)
-                yield from zip(spellings.split(b"\n"), numbers_in(df, len(df) // 4).tolist(), strict=True)
-
-    def postings(self, start: int, end: int) -> Postings:
-        """Those of the parts whose keys are `keys[start:end]`."""
-        unpacker, (first, skipped) = zstandard.ZstdDecompressor(), divmod(start, PARTS_PER_BLOCK)
-        with self._refusing_damage():
-            blocks = [self._part_block(unpacker, at) for at in range(first, (end - 1) // PARTS_PER_BLOCK + 1)]
-            df, sizes, gaps = (np.concatenate(column, axis=-1) for column in zip(*blocks, strict=True))
-            own, before = slice(skipped, skipped + end - start), int(sizes[:skipped].sum())
-            df, sizes = df[own], sizes[own]
-            # The sums wrap around at 32 bits, and the subtraction wraps them back.
-            owners = from_planes(gaps[:, before : before + int(sizes.sum())]).cumsum(dtype=np.uint32)
-            owners -= np.repeat(np.insert(owners, 0, 0)[sizes.cumsum() - sizes], sizes)
-        return Postings(df, sizes, owners)
-
-    def _part_block(self, unpacker: zstandard.ZstdDecompressor, at: int) -> tuple[Numbers, Numbers, NDArray[np.uint8]]:
-        block = _unpacked(unpacker, self._part_blocks, self._part_offsets, at)
-        count = min(PARTS_PER_BLOCK, len(self.keys) - at * PARTS_PER_BLOCK)
-        numbers = numbers_in(block, 2 * count)
-        return numbers[:count], numbers[count:], np.frombuffer(block, np.uint8, offset=8 * count).reshape(4, -1)
-
-    def _term_block(self, unpacker: zstandard.ZstdDecompressor, at: int) -> tuple[bytes, bytes]:
-        block = _unpacked(unpacker, self._term_blocks, self._term_offsets, at)
-        count = min(TERMS_PER_BLOCK, len(self._codes) - at * TERMS_PER_BLOCK)
-        return block[: 4 * count], block[4 * count :]
-
-
-def _unpacked(unpacker: zstandard.ZstdDecompressor, blocks: memoryview, offsets: NDArray[np.uint64], at: int) -> bytes:
-    frame = blocks[offsets[at] : offsets[at + 1]]
-    if not 0 <= zstandard.frame_content_size(frame) <= LARGEST_BLOCK:
-        raise ValueError
-    return unpacker.decompress(frame)
+        return self._whole.terms(numbers)

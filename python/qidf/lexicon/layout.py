@@ -1,79 +1,96 @@
-"""The lexicon file, format 1. It holds JSON and arrays of little-endian numbers, so loading it runs no code.
+"""The lexicon file, format 2. It holds JSON and arrays of little-endian numbers, so loading it runs no code.
 
-    preamble       magic, format version, CRC-32 of all that follows, the header's length
-    header         JSON
-    keys           u32 for each part, ascending: the hash of its stem
-    part offsets   u64 for each block of parts, and one for the end
-    part blocks    zstd: u32 each part's df, u32 how many terms hold it, u32 the gaps between those terms' numbers
-    term weights   u8 for each term: the summed IDF of its parts, on a logarithmic scale
-    term offsets   u64 for each block of terms, and one for the end
-    term blocks    zstd: u32 each term's df, then the spellings in order, a line each
+    preamble   magic, format version, CRC-32 of the header, the header's offset
+    bundles    the base segment; the segment of recent documents, if any; the numbers of deleted documents, if any
+    header     JSON, to the end of the file
 
-Within a block, numbers are stored a byte plane at a time, which compresses far better.
+A bundle is a run of zstd frames in named sections, and then a directory of each frame's size and CRC-32 (frames.py).
+Its offsets count from its own start, so a refresh copies it as it is. segment.py lists a segment's sections.
 """
 
 import struct
 from datetime import datetime
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.weighting import Floats
+from qidf.outputs import FileKind
 
 MAGIC = b"qidf-lex"
-FORMAT_VERSION = 1
-PREAMBLE = struct.Struct("<8sIII")
-ALIGNMENT = 8
-PARTS_PER_BLOCK = 64
-TERMS_PER_BLOCK = 64
-WEIGHT_STEPS = 40
+FORMAT_VERSION = 2
+PREAMBLE = struct.Struct("<8sIIQ")
+LEXICON = FileKind("a qidf lexicon", lambda head: head.startswith(MAGIC), private=True)
 
 
 class Checkpoint(BaseModel, frozen=True):
-    """How far one shard has been read."""
+    """What the lexicon holds of one shard."""
 
     index: str
     #: None where the role may not read settings.
     uuid: str | None
-    shard: int
-    #: The highest sequence number, or -1, and the document that had it.
-    highest: int
-    newest: str | None
-    #: Numbers just below it that no document showed. Their writes may have been under way.
-    pending: list[int]
+    #: None for the whole index: where it is the only shard, or the host cannot search one shard alone.
+    shard: int | None
+    #: How many live documents, the sum of their revisions, the highest of those, and the id that has it.
+    documents: int = 0
+    revision_sum: int = 0
+    highest: int = -1
+    newest: str | None = None
+
+    def after(self, revisions: list[int], newest: str) -> "Checkpoint":
+        """With more documents, of which `newest` has the highest revision."""
+        sums = {"documents": self.documents + len(revisions), "revision_sum": self.revision_sum + sum(revisions)}
+        latest = {"highest": max(revisions), "newest": newest} if max(revisions) > self.highest else {}
+        return self.model_copy(update=sums | latest)
 
 
-class Header(BaseModel, frozen=True):
+class Bundle(BaseModel, frozen=True):
+    """Its length in bytes, and its directory's length and CRC-32. By name: a section's first frame, and its end."""
+
+    size: int = Field(ge=0)
+    directory_size: int = Field(ge=0)
+    directory_checksum: int
+    sections: dict[str, tuple[int, int]]
+
+
+class SegmentInfo(BaseModel, frozen=True):
+    bundle: Bundle
+    terms: int
+    #: Those that the base segment lacks.
+    new_terms: int
+    parts: int
+    #: The rows of its table of documents, deleted ones included.
+    rows: int
+
+
+class Origin(BaseModel, frozen=True):
+    """What a lexicon is built from, and how that is read."""
+
     index: str
     field: str
+    #: That of the first index with documents.
     tokenizer: Tokenizer
+    path_field: str | None = None
+    repo_field: str | None = None
+    line_field: str | None = None
+    #: What the line field holds for a file's first line: 0 or 1.
+    first_line: int = 1
+    #: A digest of the alias's filter and routing. Empty where there is none, and None where the role cannot see it.
+    alias_filter: str | None = None
+    #: A document's revision is its `_seq_no`, or its `_version` where the index bars sequence numbers.
+    by_sequence_number: bool = True
+
+
+class Header(Origin, frozen=True):
     built_at: datetime
     checkpoints: list[Checkpoint]
     #: Every version of a document that was ever read counts, as it does in each df.
     documents: int = Field(gt=0)
     words: int = Field(gt=0)
-    #: The length in bytes of each section after the header.
-    sections: tuple[int, int, int, int, int, int]
+    #: A repository's number is its place here. Documents that name none have the empty name.
+    repos: list[str] = []
+    segments: list[SegmentInfo] = []
+    deleted: Bundle | None = None
 
-
-def planes(numbers: NDArray[np.uint32]) -> bytes:
-    return numbers.astype("<u4", copy=False).view(np.uint8).reshape(-1, 4).T.tobytes()
-
-
-def from_planes(rows: NDArray[np.uint8]) -> NDArray[np.uint32]:
-    return rows.T.copy().view("<u4").ravel()
-
-
-def numbers_in(block: bytes, count: int) -> NDArray[np.uint32]:
-    """The `count` numbers that a block begins with."""
-    return from_planes(np.frombuffer(block, np.uint8, 4 * count).reshape(4, count))
-
-
-def weight_codes(weights: NDArray[np.float32]) -> NDArray[np.uint8]:
-    return np.array(np.minimum(np.rint(np.log1p(weights) * WEIGHT_STEPS), 255), np.uint8)
-
-
-#: The weight that each code stands for.
-WEIGHTS: Floats = np.expm1(np.maximum(np.arange(256), 0.5) / WEIGHT_STEPS)
+    @property
+    def live_documents(self) -> int:
+        return sum(point.documents for point in self.checkpoints)

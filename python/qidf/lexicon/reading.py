@@ -1,112 +1,143 @@
-"""Reading an index's texts a shard at a time, from where an earlier pass stopped."""
+"""Reading an index's documents, a shard at a time.
+
+Every request goes through the user's name for the index, so that an alias's filter holds and a role that covers only
+the alias is enough.
+"""
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from qidf.cluster.client import CONCURRENT_REQUESTS
-from qidf.cluster.dsl import any_of, counting, everything, has_field, in_indices, in_shard
+from qidf.cluster.dsl import counting, has_field, in_indices, in_shard
+from qidf.cluster.locations import LocationFields
 from qidf.cluster.request import Json
-from qidf.cluster.searching import hits_of, scan, search_many, total_of
-from qidf.cluster.target import Index, Target
+from qidf.cluster.searching import scan, search, search_many, total_of
+from qidf.cluster.target import Target
+from qidf.errors import ClusterError
 from qidf.lexicon.layout import Checkpoint
+from qidf.lexicon.tally import Document
+from qidf.lexicon.tokenizer import Tokenizer
 
 PAGE_CHARACTERS = 3_000_000
-LARGEST_PAGE = 2000
-#: Writes finish out of order, so one can become visible after a later one. This many may be under way in a shard.
-UNDER_WAY = 128
+#: Some operators lower `index.max_result_window` to this, and a role that may only read cannot see that they did.
+LARGEST_PAGE = 1000
+SEQUENCE_NUMBER = "_seq_no"
+
+
+class Selection(NamedTuple):
+    """Some documents of one shard, which is known by its checkpoint's place."""
+
+    shard: int
+    clauses: list[Json]
+    documents: int
+
+
+def _takes(target: Target, body: Json, **parameters: str) -> bool:
+    """Whether the host and the index accept such a search."""
+    try:
+        search(target.cluster, target.name, {"size": 0, "track_total_hits": False} | body, **parameters)
+    except ClusterError as error:
+        if error.status != 400:
+            raise
+        return False
+    return True
+
+
+def has_sequence_numbers(target: Target) -> bool:
+    """Elasticsearch's `index.disable_sequence_numbers` bars searches by them."""
+    if any(index.settings.get("index.disable_sequence_numbers") == "true" for index in target.indices):
+        return False
+    return _takes(target, {"query": {"range": {SEQUENCE_NUMBER: {"lte": 0}}}, "sort": [SEQUENCE_NUMBER], "size": 1})
+
+
+def unread_shards(target: Target) -> list[Checkpoint]:
+    """A checkpoint for each shard, or for each index where the host takes no `preference`."""
+    apart = target.shards > 1 and _takes(target, {}, **in_shard(0))
+    return [
+        Checkpoint(index=index.name, uuid=index.settings.get("index.uuid"), shard=shard)
+        for index in target.indices
+        for shard in (range(index.shards) if apart else [None])
+    ]
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """The documents of one shard that are still to be read."""
+class ShardReader:
+    target: Target
+    locations: LocationFields
+    checkpoints: list[Checkpoint]
+    by_sequence_number: bool
+    _tokenizers: dict[str, Tokenizer] = field(default_factory=dict)
 
-    query: Json
-    parameters: dict[str, str]
-    documents: int
-    #: Where the shard stands once they are read, and whether that continues an earlier pass.
-    checkpoint: Checkpoint
-    continues: bool
+    def tokenizer(self, shard: int) -> Tokenizer:
+        """Each index behind an alias has an analyzer of its own."""
+        if (index := self.checkpoints[shard].index) not in self._tokenizers:
+            self._tokenizers[index] = Tokenizer.of(self.target, index)
+        return self._tokenizers[index]
 
+    def _parameters(self, shard: int) -> dict[str, str]:
+        number = self.checkpoints[shard].shard
+        return {} if number is None else in_shard(number)
 
-def _place(target: Target, shard: int) -> dict[str, str]:
-    return in_shard(shard) if target.shards > 1 else {}
+    def query(self, shard: int, *clauses: Json) -> Json:
+        own = [in_indices(self.checkpoints[shard].index)] if len(self.target.indices) > 1 else []
+        return {"bool": {"filter": [has_field(self.target.field), *own, *clauses]}}
 
+    def ask(self, bodies: dict[int, Json]) -> dict[int, Json]:
+        """A reply for each shard that is given a search."""
+        searches = ((self._parameters(shard), body) for shard, body in bodies.items())
+        return dict(zip(bodies, search_many(self.target.cluster, self.target.name, searches), strict=True))
 
-def _within(target: Target, index: Index, *clauses: Json) -> Json:
-    # The search goes through the user's name for the index, so that an alias's filter holds.
-    own = [in_indices(index.name)] if len(target.indices) > 1 else []
-    return {"bool": {"filter": [everything(), *own, *clauses]}}
+    def everything(self) -> list[Selection]:
+        replies = self.ask({shard: counting(self.query(shard)) for shard in range(len(self.checkpoints))})
+        return [Selection(shard, [], total_of(reply)) for shard, reply in replies.items() if total_of(reply)]
 
+    def _scan(
+        self, shard: int, clauses: Sequence[Json], size: int, source: object
+    ) -> Generator[list[Json], None, None]:
+        window = min(int(one.settings.get("index.max_result_window", size)) for one in self.target.indices)
+        revision = "seq_no_primary_term" if self.by_sequence_number else "version"
+        body = {"query": self.query(shard, *clauses), "size": min(size, window), "_source": source, revision: True}
+        return scan(self.target.cluster, self.target.name, body, **self._parameters(shard))
 
-def _checkpoint(index: Index, shard: int, latest: list[Json]) -> Checkpoint:
-    numbers = {hit["sort"][0] for hit in latest}
-    highest = max(numbers, default=-1)
-    pending = [number for number in range(max(highest - UNDER_WAY + 1, 0), highest) if number not in numbers]
-    newest = latest[0]["_id"] if latest else None
-    uuid = index.settings.get("index.uuid")
-    return Checkpoint(index=index.name, uuid=uuid, shard=shard, highest=highest, newest=newest, pending=pending)
+    def _revision(self, hit: Json) -> int:
+        return int(hit[SEQUENCE_NUMBER if self.by_sequence_number else "_version"])
 
+    def revisions(self, shard: int, *clauses: Json) -> Iterator[tuple[str, int]]:
+        """The id and the revision of each document, without its text."""
+        with closing(self._scan(shard, clauses, LARGEST_PAGE, False)) as pages:
+            yield from ((hit["_id"], self._revision(hit)) for hits in pages for hit in hits)
 
-def _continues(then: Checkpoint, now: Checkpoint, witnesses: list[Json]) -> bool:
-    """Whether this is still the same shard. An index that is made again numbers its writes from 0."""
-    if then.uuid and now.uuid:
-        return then.uuid == now.uuid
-    return then.highest <= now.highest and all(hit["_id"] == then.newest for hit in witnesses)
+    def pages(self, wanted: Sequence[Selection], mean_characters: float) -> Generator[list[Document], None, None]:
+        """A few selections are read at once, each a page ahead of the caller. Close this to release the scrolls."""
+        size = max(1, min(LARGEST_PAGE, int(PAGE_CHARACTERS / max(mean_characters, 1))))
+        text_of, location_of = self.target.text_of, self.locations.of
+        source = [*self.target.source_paths, *self.locations.source_paths]
 
+        def documents(shard: int, clauses: list[Json]) -> Generator[list[Document], None, None]:
+            with closing(self._scan(shard, clauses, size, source)) as found:
+                for hits in found:
+                    yield [
+                        Document(hit["_id"], text_of(hit), *location_of(hit), shard, self._revision(hit))
+                        for hit in hits
+                    ]
 
-def stretches(target: Target, earlier: Sequence[Checkpoint] = ()) -> list[Stretch]:
-    shards = [(index, shard) for index in target.indices for shard in range(index.shards)]
-    known = {(point.index, point.shard): point for point in earlier}
-    thens = [known.get((index.name, shard)) for index, shard in shards]
+        with ExitStack() as stack:
+            waiting = deque(stack.enter_context(closing(documents(one.shard, one.clauses))) for one in wanted)
+            # Entered last and so left first: a generator cannot be closed while a thread is inside it.
+            pool = stack.enter_context(ThreadPoolExecutor(CONCURRENT_REQUESTS))
 
-    def ask(bodies: Sequence[Json]) -> list[Json]:
-        searches = ((_place(target, shard), body) for (_, shard), body in zip(shards, bodies, strict=True))
-        return list(search_many(target.cluster, target.name, searches))
+            def start(pages: Iterator[list[Document]]) -> None:
+                running.append((pages, pool.submit(lambda: next(pages, None))))
 
-    bare = {"size": UNDER_WAY, "_source": False, "track_total_hits": False}
-    latest = ask([{"query": _within(target, index), "sort": [{"_seq_no": "desc"}]} | bare for index, _ in shards])
-    nows = [_checkpoint(*shard, hits_of(reply)) for shard, reply in zip(shards, latest, strict=True)]
-    marks = [{"terms": {"_seq_no": [then.highest] if then else []}} for then in thens]
-    witnesses = ask([{"query": _within(target, i, mark)} | bare for (i, _), mark in zip(shards, marks, strict=True)])
-    queries, continued = [], []
-    for (index, _), then, now, reply in zip(shards, thens, nows, witnesses, strict=True):
-        clauses = [has_field(target.field), {"range": {"_seq_no": {"lte": now.highest}}}]
-        continued.append(then is not None and _continues(then, now, hits_of(reply)))
-        if then and continued[-1]:
-            since: list[Json] = [{"range": {"_seq_no": {"gt": then.highest}}}, {"terms": {"_seq_no": then.pending}}]
-            clauses.append(any_of(since))
-        queries.append(_within(target, index, *clauses))
-    totals = map(total_of, ask([counting(query) for query in queries]))
-    rows = zip(queries, totals, nows, continued, strict=True)
-    return [Stretch(query, _place(target, now.shard), total, now, same) for query, total, now, same in rows]
-
-
-def pages(target: Target, wanted: Sequence[Stretch], mean_characters: float) -> Generator[list[str], None, None]:
-    """The texts. A few shards are read at once, each a page ahead of the caller. Close this to release the scrolls."""
-    size = max(1, min(LARGEST_PAGE, int(PAGE_CHARACTERS / max(mean_characters, 1))))
-
-    def texts(stretch: Stretch) -> Generator[list[str], None, None]:
-        body = {"query": stretch.query, "size": size, "_source": target.source_paths}
-        with closing(scan(target.cluster, target.name, body, **stretch.parameters)) as found:
-            for hits in found:
-                yield list(map(target.text_of, hits))
-
-    with ExitStack() as stack:
-        waiting = deque(stack.enter_context(closing(texts(stretch))) for stretch in wanted if stretch.documents)
-        # Entered last and so left first: a generator cannot be closed while a thread is inside it.
-        pool = stack.enter_context(ThreadPoolExecutor(CONCURRENT_REQUESTS))
-
-        def start(source: Iterator[list[str]]) -> None:
-            running.append((source, pool.submit(lambda: next(source, None))))
-
-        running: deque[tuple[Iterator[list[str]], Future[list[str] | None]]] = deque()
-        while waiting or running:
-            while waiting and len(running) < CONCURRENT_REQUESTS:
-                start(waiting.popleft())
-            source, future = running.popleft()
-            if (page := future.result()) is not None:
-                start(source)
-                yield page
+            running: deque[tuple[Iterator[list[Document]], Future[list[Document] | None]]] = deque()
+            while waiting or running:
+                while waiting and len(running) < CONCURRENT_REQUESTS:
+                    start(waiting.popleft())
+                pages, future = running.popleft()
+                if (page := future.result()) is not None:
+                    start(pages)
+                    yield page

@@ -1,37 +1,88 @@
-"""Bringing a lexicon up to date from the documents written since it was made."""
+"""Bringing a lexicon up to date, at a cost that follows what has changed."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from qidf.cluster.client import connect
+from qidf.cluster.locations import LocationFields
 from qidf.cluster.target import Target, describe_readable
-from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build_lexicon, take_in
-from qidf.lexicon.draft import drafting, writable
-from qidf.lexicon.file import Lexicon
-from qidf.lexicon.reading import stretches
+from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build, take_in
+from qidf.lexicon.changes import find_changes, was_made_again
+from qidf.lexicon.draft import drafting
+from qidf.lexicon.file import LexiconFile, alias_filter
+from qidf.lexicon.layout import FORMAT_VERSION, LEXICON, Header
+from qidf.lexicon.reading import ShardReader, unread_shards
+from qidf.outputs import check_output
+
+#: A build is due once this share of what a lexicon counts has been deleted or rewritten.
+REBUILD_FROM = 0.3
+CHARACTERS_PER_WORD = 10
 
 
 def refresh_lexicon(
-    cluster: object, index: str, output: str | PathLike[str], field: str | None = None, *, max_terms: int = MOST_TERMS
+    cluster: object,
+    index: str,
+    output: str | PathLike[str],
+    field: str | None = None,
+    *,
+    path_field: str | None = None,
+    repo_field: str | None = None,
+    line_field: str | None = None,
+    max_terms: int = MOST_TERMS,
 ) -> LexiconSummary:
-    """Add new and rewritten documents to the lexicon at `output`. An index that was replaced is read in full."""
-    connected, lexicon = connect(cluster), Lexicon(Path(output))
-    writable(lexicon.path)
+    """Add new and rewritten documents to the lexicon at `output`, and drop deleted ones.
+
+    The whole index is read if it was replaced, if its alias's filter changed, or if the lexicon is of an older format.
+    """
+    connected, lexicon = connect(cluster), LexiconFile(path := Path(output))
+    check_output(path, LEXICON)
     header, indices = lexicon.header, describe_readable(connected, index)
     lexicon.check(index, indices, [field or header.field])
     target = Target.resolve(connected, index, header.field, indices)
-    # Another name for the same index may have another filter, and so other documents.
-    wanted = stretches(target, header.checkpoints if index == header.index else ())
-    if not any(stretch.continues for stretch in wanted):
-        del lexicon
-        return build_lexicon(connected, index, output, header.field, max_terms=max_terms)
-    read = 0
-    if any(stretch.documents for stretch in wanted):
-        checkpoints = [stretch.checkpoint for stretch in wanted]
-        with drafting(Path(output), index, header.field, header.tokenizer, checkpoints) as draft:
-            draft.include(lexicon)
-            # Windows cannot replace a file that is mapped.
-            del lexicon
-            read = take_in(target, draft, wanted, max_terms)
-        lexicon = Lexicon(Path(output))
-    return LexiconSummary.of(lexicon, read, False, target.documents())
+    locations = _locations(target, header, (path_field, repo_field, line_field))
+    known = {point.index for point in header.checkpoints}
+    added = [point for point in unread_shards(target) if point.index not in known] if len(indices) > len(known) else []
+    numbered = replace(locations, first_line=header.first_line)
+    reader = ShardReader(target, numbered, [*header.checkpoints, *added], header.by_sequence_number)
+    if reason := _why_rebuild(lexicon, reader):
+        lexicon.file.close()
+        return build(target, locations, path, max_terms).model_copy(update={"reason": reason})
+    changes = find_changes(reader, lexicon)
+    if not (changes.unread or len(changes.deleted)):
+        return LexiconSummary.of(lexicon)
+    with drafting(path, header, reader.checkpoints, lexicon) as draft:
+        draft.delete(changes.deleted)
+        read = take_in(reader, draft, changes.unread, CHARACTERS_PER_WORD * header.words / header.documents, max_terms)
+    return LexiconSummary.of(LexiconFile(path), read=read, removed=len(changes.deleted))
+
+
+def _locations(target: Target, header: Header, named: tuple[str | None, ...]) -> LocationFields:
+    """The fields that are named now, or else those that the lexicon was built with, if the index still has them."""
+    existing = {name for index in target.indices for name in index.fields}
+    stored = (header.path_field, header.repo_field, header.line_field)
+    usual = LocationFields.detect(target)
+    rows = zip(named, stored, (usual.path, usual.repo, usual.line), strict=True)
+    kept = (now or (then if then != found and then in {"_id", *existing} else None) for now, then, found in rows)
+    return LocationFields.detect(target, *kept)
+
+
+def _why_rebuild(lexicon: LexiconFile, reader: ShardReader) -> str | None:
+    header, target, locations = lexicon.header, reader.target, reader.locations
+    uuids = {index.name: index.settings.get("index.uuid") for index in target.indices}
+    if lexicon.format < FORMAT_VERSION:
+        return "The lexicon was of an older format"
+    if target.name != header.index:
+        return f"The lexicon was built through another name, `{header.index}`"
+    if any(point.index not in uuids or _differ(point.uuid, uuids[point.index]) for point in header.checkpoints):
+        return f"`{target.name}` is not the index that was read before"
+    if _differ(header.alias_filter, alias_filter(target.name, target.indices)):
+        return f"The filter of `{target.name}` has changed"
+    if (locations.path, locations.repo, locations.line) != (header.path_field, header.repo_field, header.line_field):
+        return "The path, repository or line field has changed"
+    return f"`{target.name}` was made again" if was_made_again(reader, lexicon) else None
+
+
+def _differ(then: str | None, now: str | None) -> bool:
+    """None stands for what a role could not see."""
+    return then is not None and now is not None and then != now

@@ -3,119 +3,215 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from hashlib import blake2b
+from itertools import accumulate, count, islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from more_itertools import constrained_batches
-from numpy.typing import NDArray
 
-from qidf.lexicon.contents import Contents, Numbers, Postings, distinct, paired
+from qidf.lexicon.arrays import Integers, Numbers, Pairs, distinct, highs, paired, run_starts, summed
+from qidf.lexicon.contents import REPO, ROW, Contents, Rows, Vocabulary
+from qidf.lexicon.postings import Postings
 from qidf.lexicon.tokenizer import Tokenizer
+from qidf.text.labels import labels_of
+from qidf.text.parts import pieces_of
 from qidf.text.words import KEY_BYTES, LONGEST_WORD, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
 
 #: A term with more parts is a hash or encoded data.
 MOST_PARTS, USUAL_PARTS = 24, 8
+SHORTEST_PIECE = 3
 FEWEST_TO_MERGE = 2**20
 
 
-def _word_count(text: bytes) -> int:
-    inside = np.frombuffer(text.translate(WORDS_ONLY), np.uint8) != 32
-    return int(np.count_nonzero(inside[1:] > inside[:-1]) + inside[:1].sum())
+class Document(NamedTuple):
+    id: str
+    text: str
+    repo: str | None = None
+    path: str | None = None
+    start_line: int | None = None
+    #: Its checkpoint's place in the header, and its `_seq_no` or `_version`.
+    shard: int = 0
+    revision: int = 0
+
+
+def _word_counts(texts: Sequence[str]) -> Integers:
+    raw = [text.encode(errors="replace") for text in texts]
+    inside = np.frombuffer(b" ".join([b"", *raw]).translate(WORDS_ONLY), np.uint8) != 32
+    ends = list(accumulate((len(text) + 1 for text in raw), initial=0))
+    return np.diff(np.flatnonzero(inside[1:] > inside[:-1]).searchsorted(ends))
+
+
+def _file_hash(document: Document) -> int:
+    if document.path is None:
+        return 0
+    name = f"{document.repo or ''}\0{document.path}".encode(errors="replace")
+    return int.from_bytes(blake2b(name, digest_size=8).digest()) or 1
+
+
+class _PairCounts:
+    """How often each pair of a repository and a number was added."""
+
+    def __init__(self) -> None:
+        self._merged: tuple[Pairs, Numbers] = np.zeros(0, np.uint64), np.zeros(0, np.uint32)
+        self._waiting: list[Pairs] = []
+
+    def __len__(self) -> int:
+        return len(self._merged[0])
+
+    def add(self, pairs: Pairs) -> None:
+        self._waiting.append(pairs)
+        if sum(map(len, self._waiting)) > max(FEWEST_TO_MERGE, len(self)):
+            self.merged()
+
+    def merged(self) -> tuple[Pairs, Numbers]:
+        if self._waiting:
+            (fresh := np.concatenate(self._waiting)).sort()
+            self._waiting, starts = [], run_starts(fresh)
+            fresh, counts = fresh[starts], np.diff(starts, append=len(fresh)).astype(np.uint32)
+            self._merged = summed(np.concatenate((self._merged[0], fresh)), np.concatenate((self._merged[1], counts)))
+        return self._merged
+
+    def by_repo(self, repos: Numbers) -> Iterator[tuple[Numbers, Numbers]]:
+        pairs, counts = self.merged()
+        for start, end in pairwise([*highs(pairs).searchsorted(repos).tolist(), len(pairs)]):
+            yield pairs[start:end].astype(np.uint32), counts[start:end]
+
+    def totals(self) -> tuple[Numbers, Numbers]:
+        pairs, counts = self.merged()
+        return summed(pairs.astype(np.uint32), counts)
 
 
 class Tally:
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, repo_numbers: dict[str, int]) -> None:
+        """Repositories that are new are added to `repo_numbers`."""
+        self._repo_numbers = repo_numbers
         self.documents = self.words = 0
         #: Spellings are numbered in the order that they were first seen.
-        self.terms: dict[bytes, int] = defaultdict(count().__next__)
-        self.term_df = array("I")
+        self._terms: dict[bytes, int] = defaultdict(count().__next__)
         #: The keys of term n's parts are `keys[ends[n]:ends[n + 1]]`.
-        self.keys, self.ends = array("I"), array("I", [0])
-        self._parts: tuple[Numbers, Numbers] = (np.zeros(0, np.uint32), np.zeros(0, np.uint32))
-        self._unmerged: list[Numbers] = []
+        self.keys, self._ends = array("I"), array("I", [0])
+        self._term_df, self._part_df = _PairCounts(), _PairCounts()
+        self._pieces: set[str] = set()
+        self._rows: list[Rows] = [np.zeros(0, ROW)]
+        self._ids = bytearray()
+        self._labels: list[Pairs] = [np.zeros(0, np.uint64)]
+
+    @property
+    def terms(self) -> int:
+        """The terms, or more where they have so many parts that they take the memory of more."""
+        return max(len(self._terms), len(self.keys) // USUAL_PARTS)
 
     @property
     def size(self) -> int:
-        """The terms, or more where they have so many parts that they take the memory of more."""
-        return max(len(self.terms), len(self.keys) // USUAL_PARTS)
+        """The memory that it takes, in terms. Many copies of one repository have few terms, and many pairs."""
+        return max(self.terms, (len(self._term_df) + len(self._part_df) + sum(map(len, self._labels))) // USUAL_PARTS)
 
-    def add(self, texts: Sequence[str]) -> Iterator[None]:
+    def add(self, documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[None]:
         """Count documents. Yields after each megabyte or so, for the caller to check the limits."""
-        for batch in constrained_batches(texts, SLICE_CHARACTERS, strict=False):
-            if len(batch[0]) <= SLICE_CHARACTERS:
-                self._count(*self._number(batch))
+        for batch in constrained_batches(documents, SLICE_CHARACTERS, get_len=lambda one: len(one.text), strict=False):
+            if len(batch[0].text) <= SLICE_CHARACTERS:
+                texts = [document.text for document in batch]
+                self._count(self._list(batch, _word_counts(texts).tolist()), *self._number(texts, tokenizer))
             else:
-                held = np.zeros(0, np.uint32)
-                for piece in slices(batch[0]):
-                    held = distinct(np.concatenate((held, self._number([piece])[0].astype(np.uint32))))
+                held, words = np.zeros(0, np.uint32), 0
+                for text in slices(batch[0].text):
+                    held = distinct(np.concatenate((held, self._number([text], tokenizer)[0])))
+                    words += int(_word_counts([text])[0])
                     yield
-                self._count(held.astype(np.int64), [len(held)])
+                self._count(self._list(batch, [words]), held, [len(held)])
             yield
 
     def contents(self) -> Contents:
         """This uses the tally up."""
-        spellings = sorted(self.terms)
-        order = np.fromiter(map(self.terms.__getitem__, spellings), np.uint32, len(spellings))
+        spellings = sorted(self._terms)
+        order = np.fromiter(map(self._terms.__getitem__, spellings), np.uint32, len(spellings))
         # The table is the largest thing in memory, and the sorting below needs its room.
-        self.terms.clear()
-        keys, df = self._merged_parts()
+        self._terms.clear()
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order))
+        rows = np.concatenate(self._rows)
+        repos = repos_of(rows["repo"], np.ones(len(rows), np.int64), rows["words"])
 
-        def postings() -> Iterator[Postings]:
-            rank = np.empty_like(order)
-            rank[order] = np.arange(len(order))
-            counts = np.diff(np.frombuffer(self.ends, np.uint32)).astype(np.int64)
-            yield Postings.of(keys, df, paired(np.frombuffer(self.keys, np.uint32), np.repeat(rank, counts)))
+        def parts() -> Iterator[Postings]:
+            counts = np.diff(np.frombuffer(self._ends, np.uint32)).astype(np.int64)
+            yield Postings.of(paired(np.frombuffer(self.keys, np.uint32), np.repeat(rank, counts)))
 
-        term_df = np.frombuffer(self.term_df, np.uint32)[order].tolist()
-        return Contents(zip(spellings, term_df, strict=True), keys, postings())
+        of_repos = zip(self._term_df.by_repo(repos["number"]), self._part_df.by_repo(repos["number"]), strict=True)
+        pieces = {piece.lower().encode() for piece in self._pieces if not piece.isdigit()}
+        keys, df = self._part_df.totals()
+        return Contents(
+            terms=zip(spellings, self._term_df.totals()[1][order].tolist(), strict=True),
+            keys=keys,
+            df=df,
+            parts=parts(),
+            repos=repos,
+            vocabularies=(Vocabulary(np.sort(rank[terms]), *own) for (terms, _), own in of_repos),
+            pieces=sorted(sorted(piece for piece in pieces if len(piece) >= SHORTEST_PIECE), key=len),
+            documents=rows,
+            ids=bytes(self._ids),
+            labels=map(Postings.of, [np.concatenate(self._labels)]),
+        )
 
-    def _number(self, texts: Sequence[str]) -> tuple[NDArray[np.int64], list[int]]:
+    def _list(self, documents: Sequence[Document], words: list[int]) -> Numbers:
+        """Give each document its row and its labels. Returns their repositories' numbers."""
+        rows, labels = [], []
+        for one, own_words in zip(documents, words, strict=True):
+            keys, traits = labels_of(one.text, one.path)
+            repo = self._repo_numbers.setdefault(one.repo or "", len(self._repo_numbers))
+            self._ids += (name := one.id.encode())
+            labels.append(np.asarray(keys, np.uint32))
+            line = one.start_line or 0
+            rows.append((one.shard, one.revision, repo, _file_hash(one), own_words, traits, line, len(name)))
+        numbers = np.arange(self.documents, self.documents + len(rows), dtype=np.uint32)
+        self._labels.append(paired(np.concatenate(labels), np.repeat(numbers, list(map(len, labels)))))
+        self._rows.append(np.array(rows, ROW))
+        self.documents, self.words = self.documents + len(rows), self.words + sum(words)
+        return self._rows[-1]["repo"]
+
+    def _number(self, texts: Sequence[str], tokenizer: Tokenizer) -> tuple[Numbers, list[int]]:
         """The distinct terms of each text, end to end, and how many each has."""
-        raw = list(map(self.tokenizer.encode, texts))
-        self.words += _word_count(" ".join(texts).encode(errors="replace"))
         numbers: list[int] = []
         sizes = []
-        for spaced in self.tokenizer.spaced(raw):
+        for spaced in tokenizer.spaced(list(map(tokenizer.encode, texts))):
             tokens = set(spaced.split())
             if len(spaced) > LONGEST_WORD and max(map(len, tokens), default=0) > LONGEST_WORD:
                 tokens = {token for token in tokens if len(token) <= LONGEST_WORD}
-            numbers += map(self.terms.__getitem__, tokens)
+            numbers += map(self._terms.__getitem__, tokens)
             sizes.append(len(tokens))
-        new = list(islice(reversed(self.terms), len(self.terms) - len(self.term_df)))
-        keys, ends = self.keys, self.ends
-        for term in reversed(new):
+        keys, ends, names = self.keys, self._ends, []
+        for term in reversed(list(islice(reversed(self._terms), len(self._terms) + 1 - len(ends)))):
             if term.isalnum():
                 own = packed_keys(term)
             else:
                 own = b"".join(map(packed_keys, term.translate(WORDS_ONLY).split()))
             if len(own) <= MOST_PARTS * KEY_BYTES:
                 keys.frombytes(own)
+                names.append(term)
             ends.append(len(keys))
-        self.term_df.frombytes(bytes(4 * len(new)))
-        return np.array(numbers, np.int64), sizes
+        # Apart, because ASCII is split much faster.
+        for some in (filter(bytes.isascii, names), (name for name in names if not name.isascii())):
+            self._pieces.update(pieces_of(b" ".join(some).decode(errors="ignore")))
+        return np.array(numbers, np.uint32), sizes
 
-    def _count(self, terms: NDArray[np.int64], sizes: list[int]) -> None:
-        self.documents += len(sizes)
-        np.add.at(np.frombuffer(self.term_df, np.uint32), terms, np.uint32(1))
-        ends = np.frombuffer(self.ends, np.uint32)
+    def _count(self, repos: Numbers, terms: Numbers, sizes: list[int]) -> None:
+        self._term_df.add(paired(np.repeat(repos, sizes), terms))
+        ends = np.frombuffer(self._ends, np.uint32)
         starts = ends[terms].astype(np.int64)
         lengths = ends[terms + 1] - starts
         places = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
         documents = np.repeat(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), lengths)
         held = distinct(paired(documents, np.frombuffer(self.keys, np.uint32)[places]))
-        self._unmerged.append(held.astype(np.uint32))
-        if sum(map(len, self._unmerged)) > max(FEWEST_TO_MERGE, 2 * len(self._parts[0])):
-            self._merged_parts()
+        self._part_df.add(paired(repos[highs(held)], held.astype(np.uint32)))
 
-    def _merged_parts(self) -> tuple[Numbers, Numbers]:
-        """The keys of all parts, in order, and the df of each."""
-        if self._unmerged:
-            fresh, counts = np.unique(np.concatenate(self._unmerged), return_counts=True)
-            known, known_df = self._parts
-            keys = distinct(np.concatenate((known, fresh)))
-            df = np.zeros(len(keys), np.uint32)
-            df[keys.searchsorted(known)] = known_df
-            df[keys.searchsorted(fresh)] += counts.astype(np.uint32)
-            self._parts, self._unmerged = (keys, df), []
-        return self._parts
+
+def repos_of(numbers: Numbers, documents: Integers, words: Integers) -> Rows:
+    """A row for each distinct repository, with the sums of its counts."""
+    known, places = np.unique(numbers, return_inverse=True)
+    repos = np.zeros(len(known), REPO)
+    repos["number"], repos["documents"], repos["words"] = (
+        known,
+        np.bincount(places, documents),
+        np.bincount(places, words),
+    )
+    return repos

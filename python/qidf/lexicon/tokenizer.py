@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qidf.cluster.target import Target
+from qidf.errors import ClusterError
 from qidf.statistics.analysis import query_terms
 from qidf.text.words import WORD_BYTES, encoded
 
@@ -39,12 +40,20 @@ class Tokenizer:
     splits_ideographs: bool = True
 
     @classmethod
-    def of(cls, target: Target) -> "Tokenizer":
-        """Learned from what the analyzer makes of each symbol in each position."""
+    def of(cls, target: Target, index: str) -> "Tokenizer":
+        """Learned from what that index's analyzer makes of each symbol in each position."""
         places = ("xq{}7", "xq{}qx", "7{}7")
         texts = [" ".join(place.format(symbol) for symbol in string.punctuation) for place in places]
-        *seen, others = map(" ".join, query_terms(target.cluster, target.name, target.field, [*texts, "XqXq 数据库"]))
-        anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in terms} for terms in seen)
+        texts.append("XqXq 数据库")
+        try:
+            terms = query_terms(target.cluster, index if len(target.indices) > 1 else target.name, target.field, texts)
+        except ClusterError as error:
+            # A role may cover an alias and not the indices behind it.
+            if error.status != 403:
+                raise
+            terms = query_terms(target.cluster, target.name, target.field, texts)
+        *seen, others = map(" ".join, terms)
+        anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in own} for own in seen)
         kept = ("".join(sorted(symbols)) for symbols in (anywhere, letters - anywhere, digits - anywhere))
         return cls(next(kept), next(kept), next(kept), "XqXq" not in others, "数据库" not in others)
 

@@ -1,0 +1,103 @@
+"""Finding the documents that were written or deleted since a lexicon read them, with no list of all ids.
+
+Every write takes a new sequence number in its shard. So a range of those numbers is unchanged if the index has as many
+documents in it as the lexicon has, with the same sum. Only the ranges that differ are listed. That also finds a write
+that became visible after a later one, and a document that an alias's filter has begun or ceased to hide. Where a
+replica that lags gave the answer, the next refresh puts it right.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from more_itertools import chunked, consecutive_groups
+
+from qidf.cluster.dsl import MOST_CLAUSES, any_of
+from qidf.cluster.request import Json
+from qidf.cluster.searching import hits_of
+from qidf.lexicon.arrays import Integers
+from qidf.lexicon.file import LexiconFile
+from qidf.lexicon.reading import LARGEST_PAGE, SEQUENCE_NUMBER, Selection, ShardReader
+
+#: A shard's numbers are cut into at most this many ranges. Elasticsearch 7 allows 10,000 buckets by default.
+MOST_RANGES, NARROWEST_RANGE = 8192, 32
+_FIELD = {"field": SEQUENCE_NUMBER}
+
+
+class Changes(NamedTuple):
+    #: The numbers of the lexicon's documents that are gone, or have been rewritten.
+    deleted: Integers
+    unread: list[Selection]
+
+
+def was_made_again(reader: ShardReader, lexicon: LexiconFile) -> bool:
+    """For a role that cannot see an index's UUID. A new index gives the same sequence numbers to other documents."""
+    latest = {"sort": [{SEQUENCE_NUMBER: "desc"}], "size": 1, "_source": False, "track_total_hits": False}
+    bodies = {
+        shard: {"query": reader.query(shard, {"range": {SEQUENCE_NUMBER: {"lte": point.highest}}})} | latest
+        for shard, point in enumerate(reader.checkpoints)
+        if point.documents and not point.uuid and reader.by_sequence_number
+    }
+    for shard, reply in reader.ask(bodies).items():
+        for hit in hits_of(reply):
+            point, revision = reader.checkpoints[shard], hit["sort"][0]
+            if (hit["_id"], revision) != (point.newest, point.highest):
+                numbers, revisions = _held(lexicon, shard)
+                if (ids := lexicon.table.ids(numbers[revisions == revision])) and hit["_id"] not in ids:
+                    return True
+    return False
+
+
+def find_changes(reader: ShardReader, lexicon: LexiconFile) -> Changes:
+    deleted: list[int] = []
+    unread = []
+    for shard, numbers, listed in _suspects(reader, lexicon):
+        revisions = lexicon.table.rows["revision"][numbers].tolist()
+        known = dict(zip(zip(lexicon.table.ids(numbers), revisions, strict=True), numbers.tolist(), strict=True))
+        fresh = dict.fromkeys(one[0] for one in listed if known.pop(one, None) is None)
+        deleted += known.values()
+        unread += [Selection(shard, [{"ids": {"values": ids}}], len(ids)) for ids in chunked(fresh, LARGEST_PAGE)]
+    return Changes(np.array(deleted, np.int64), unread)
+
+
+def _held(lexicon: LexiconFile, shard: int) -> tuple[Integers, Integers]:
+    """The numbers and the revisions of the shard's live documents."""
+    table = lexicon.table
+    numbers = np.flatnonzero(table.live & (table.rows["shard"] == shard))
+    return numbers, table.rows["revision"][numbers]
+
+
+def _suspects(reader: ShardReader, lexicon: LexiconFile) -> Iterator[tuple[int, Integers, Iterator[tuple[str, int]]]]:
+    """For each shard that may have changed: the lexicon's documents in doubt, and what the index has in their place."""
+    shards = range(len(reader.checkpoints))
+    if not reader.by_sequence_number:
+        yield from ((shard, _held(lexicon, shard)[0], reader.revisions(shard)) for shard in shards)
+        return
+
+    def aggregated(wanted: dict[int, Json]) -> dict[int, Json]:
+        # With no hits asked for, an unchanged shard answers from its request cache.
+        bodies = {at: {"query": reader.query(at), "size": 0, "aggs": {"it": one}} for at, one in wanted.items()}
+        return {shard: reply["aggregations"]["it"] for shard, reply in reader.ask(bodies).items()}
+
+    widths = {}
+    for shard, stats in aggregated({shard: {"stats": _FIELD} for shard in shards}).items():
+        point = reader.checkpoints[shard]
+        if (stats["count"], stats["sum"] or 0) != (point.documents, point.revision_sum):
+            widths[shard] = max(NARROWEST_RANGE, int(max(stats["max"] or 0, point.highest)) // MOST_RANGES + 1)
+    for shard, width in widths.items():
+        histogram = {"histogram": _FIELD | {"interval": width, "min_doc_count": 1}, "aggs": {"sum": {"sum": _FIELD}}}
+        buckets = aggregated({shard: histogram})[shard]["buckets"]
+        theirs = {(int(one["key"]) // width, one["doc_count"], one["sum"]["value"]) for one in buckets}
+        numbers, revisions = _held(lexicon, shard)
+        counts, sums = np.bincount(ranges := revisions // width), np.bincount(ranges, revisions)
+        ours = {(at, int(counts[at]), float(sums[at])) for at in np.flatnonzero(counts).tolist()}
+        differing = sorted({at for at, _, _ in ours ^ theirs})
+        yield shard, numbers[np.isin(ranges, differing)], _listed(reader, shard, differing, width)
+
+
+def _listed(reader: ShardReader, shard: int, ranges: list[int], width: int) -> Iterator[tuple[str, int]]:
+    runs = map(list, consecutive_groups(ranges))
+    clauses = ({"range": {SEQUENCE_NUMBER: {"gte": run[0] * width, "lt": (run[-1] + 1) * width}}} for run in runs)
+    # A range counts as two clauses: one for the index, and one for doc values.
+    for some in chunked(clauses, MOST_CLAUSES // 4):
+        yield from reader.revisions(shard, any_of(some))
