@@ -7,7 +7,7 @@ import pytest
 
 from qidf import QidfError, install_similarity, rollback, status
 from qidf.cluster import client
-from qidf.install import journal
+from qidf.install import journal, steps
 from support.elastic import SWITCH, Elastic
 from support.relay import DROP, Relay, error
 
@@ -163,6 +163,21 @@ def test_an_undo_by_reopen_waits_until_the_shards_serve(lab, url, index):
     with elastic(url, restart_slowly) as relay, pytest.raises(QidfError, match="as it was"):
         install_similarity(relay.url, index, q=0.5)
     assert (len(reopens), starting, lab.state(index)) == (2, [], state)
+
+
+def test_shards_that_never_start_leave_no_lock_and_do_not_bar_a_rollback(lab, url, index, monkeypatch):
+    monkeypatch.setattr(client, "BACK_OFF_SECONDS", (0.001,))
+    monkeypatch.setattr(steps, "SHARDS_START_SECONDS", 0.1)
+    monkeypatch.setattr(steps, "UNDO_START_SECONDS", 0.1)
+    install_similarity(url, index, q=0.5)
+    state = lab.state(index)
+
+    def red(call, forward):
+        return error(503, "search_phase_execution_exception") if call.path.endswith("/_search") else forward(call)
+
+    with elastic(url, red) as relay, pytest.raises(QidfError, match=r"was undone\. The shards .* did not start"):
+        rollback(relay.url, index)
+    assert lab.state(index) == state
 
 
 @pytest.mark.parametrize("emptied", ["-qidf-*", "/_resolve/"])

@@ -69,9 +69,11 @@ def _hides_documents(cluster: Cluster, index: str) -> bool:
     try:
         search(cluster, index, {"query": any_of([]), "size": 0, "profile": True})
     except ClusterError as error:
-        if not any(words in str(error) for words in ("DLS", "document level security")):
+        if any(words in str(error) for words in ("DLS", "document level security")):
+            return True
+        # Security answers before the shards are asked, and a rollback may be the cure for shards that do not start.
+        if error.status != 503:
             raise
-        return True
     return False
 
 

@@ -95,12 +95,15 @@ def _from_clones(pairs: Sequence[Pair], aliases: Mapping[str, Json]) -> list[Req
 
 def _await_searches(run: Run) -> None:
     """Let the searches end that may have resolved an alias before it moved."""
-    earlier = admin.running_searches(run.cluster)
+    earlier: set[tuple[str, int]] | None = None
 
     def ended() -> bool:
+        nonlocal earlier
         # A role that may not list them waits the whole time.
-        now = earlier and admin.running_searches(run.cluster)
-        return earlier is not None and now is not None and not earlier & now
+        if (running := admin.running_searches(run.cluster)) is None:
+            return False
+        earlier = running if earlier is None else earlier & running
+        return not earlier
 
     run.wait_for(ended, SEARCHES_END_SECONDS)
 

@@ -21,6 +21,8 @@ from qidf.similarity.record import Settings
 from qidf.weighting import Formula
 
 SHARDS_START_SECONDS = 600
+#: An undo cannot be interrupted, and the shards may have been down before the change, so it waits less.
+UNDO_START_SECONDS = 60
 REOPEN_SECONDS = 10
 
 
@@ -55,9 +57,17 @@ def holds(run: Run, index: str, settings: Settings) -> bool:
     return all(current.get(key) == value for key, value in settings.items())
 
 
+def _shards_start(run: Run, index: str, seconds: float) -> bool:
+    return run.wait_for(lambda: admin.is_serving(run.cluster, index), seconds)
+
+
+def _not_started(index: str) -> str:
+    return f"The shards of `{index}` did not start. See GET _cluster/allocation/explain."
+
+
 def await_shards(run: Run, index: str) -> None:
-    if not run.wait_for(lambda: admin.is_serving(run.cluster, index), SHARDS_START_SECONDS):
-        raise QidfError(f"The shards of `{index}` did not start. See GET _cluster/allocation/explain.")
+    if not _shards_start(run, index, SHARDS_START_SECONDS):
+        raise QidfError(_not_started(index))
 
 
 class Reconfigure(Step, frozen=True):
@@ -113,9 +123,9 @@ class Reconfigure(Step, frozen=True):
             if ours_to_open and not self.reopen:
                 # Also for an index that looks open: a close that failed half-way leaves a block that this lifts.
                 retrying(partial(run.change, admin.open_index(self.index)))
-        if ours_to_open:
-            # A request with `reopen` returns before the shards have restarted.
-            await_shards(run, self.index)
+        # A request with `reopen` returns before the shards have restarted.
+        if ours_to_open and not _shards_start(run, self.index, UNDO_START_SECONDS):
+            run.warnings.append(_not_started(self.index))
 
 
 class AdjustCluster(Step, frozen=True):
