@@ -7,8 +7,7 @@ import pytest
 from qidf.errors import QidfError
 from qidf.judgments.from_comments import judgments_from_comments
 from qidf.judgments.from_git import judgments_from_git
-from qidf.judgments.qrels import read_qrels
-from qidf.judgments.queries import read_queries
+from qidf.judgments.loading import read_qrels, read_queries
 from support.relay import Relay, error
 
 ODD = 'src/naïve "x"\t-y.py'

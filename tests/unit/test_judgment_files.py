@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 
@@ -8,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qidf.errors import QidfError
-from qidf.judgments.qrels import read_qrels
-from qidf.judgments.queries import Query, read_queries
-from qidf.judgments.tables import LARGEST_FILE
+from qidf.judgments.input_file import LARGEST_FILE
+from qidf.judgments.loading import load_judged, load_queries, read_qrels, read_queries
+from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir, write_run
 
 QUERIES = {"q1": "parse config", "q2": 'read, then "write" café'}
@@ -42,6 +43,7 @@ def texts_in(path):
         ("q.jsonl", "\n".join(json.dumps({"_id": key, "text": text}) for key, text in QUERIES.items())),
         ("q", "\n".join(json.dumps({"qid": key, "query": text}) for key, text in QUERIES.items())),
         ("q.json", json.dumps([{"id": key, "text": text} for key, text in QUERIES.items()], indent=1)),
+        ("q.json", json.dumps(QUERIES)),
         ("q.tsv", 'q1\tparse config\nq2\tread, then "write" café\n'),
         ("q.tsv", '"q1"\t"parse config"\n"q2"\t"read, then ""write"" café"\n'),
         ("q.txt", 'qid\tquery\nq1\tparse config\nq2\tread, then "write" café\n'),
@@ -67,6 +69,9 @@ def test_queries_read_alike_however_they_were_saved(saved, name, content, mark, 
         "q1\td1\t2\nq1\td2\t0\nq2\td3\t1\n",
         "\ufeffRatings, March\r\n\r\nRating;Doc ID;QID\r\n2,0;d1;q1\r\n0;d2;q1\r\n;;\r\n1; d3 ;q2\r\n",
         "qid,docid,grade\nq1,d1,2\nq1,d2,0\nqid,docid,grade\nq2,d3,1.0\nq2,d3,1\n",
+        json.dumps(QRELS),
+        json.dumps(QRELS, indent=4),
+        "\n".join(json.dumps({"query-id": q, "corpus-id": d, "score": QRELS[q][d]}) for q in QRELS for d in QRELS[q]),
     ],
 )
 def test_judgments_read_alike_however_they_were_saved(saved, content):
@@ -75,6 +80,81 @@ def test_judgments_read_alike_however_they_were_saved(saved, content):
 
 def test_without_a_grade_column_every_row_is_relevant(saved):
     assert read_qrels(saved("r.csv", "doc_id,query_id,note\nd1,q1,good\n")) == {"q1": {"d1": 1}}
+    assert "every row counts as relevant" in load_judged(["a"], saved("r.csv", "doc_id,query_id\nd1,1\n")).notes[0]
+
+
+@pytest.mark.parametrize("column", ["is_relevant", "Relevant?", "human label", "Stars", "Bewertung", "ok"])
+@pytest.mark.parametrize(
+    ("no", "yes", "gain"), [("FALSE", "TRUE", 1), ("no", "Yes", 1), ("0.0", "0.75", 0.75), ("0", "75%", 0.75)]
+)
+def test_grades_are_read_under_any_name_and_in_any_spelling(saved, column, no, yes, gain):
+    content = f"query_id,doc_id,rank,{column}\nq1,d1,1,{no}\nq1,d2,2,{yes}\n"
+    assert read_qrels(saved("r.csv", content)) == {"q1": {"d1": 0, "d2": gain}}
+
+
+def test_a_column_of_numbers_that_is_not_used_is_named(saved):
+    given = load_judged({"q1": "a"}, saved("r.csv", "qid,docid,score,is_relevant\nq1,d1,7.5,FALSE\n"))
+    assert given.qrels == {"q1": {"d1": 0}}
+    assert given.notes == ["r.csv: the grades are from `isrelevant`, and not from `score`."]
+
+
+RATINGS = {"open door": {"a.py": 3, "b.py": 0}, "ring bell": {"c.py": 0.5}}
+ROWS = [(text, document, grade) for text, grades in RATINGS.items() for document, grade in grades.items()]
+WORKBENCH = {
+    "type": "IMPORT_JUDGMENT",
+    "judgmentRatings": [
+        {"query": text, "ratings": [{"docId": key, "rating": f"{grade:.3f}"} for key, grade in grades.items()]}
+        for text, grades in RATINGS.items()
+    ],
+}
+EXPORTS = {
+    "quepid.csv": "query,docid,rating\nopen door,a.py,3.0\nopen door,b.py,0.0\nopen door,c.py,\n"
+    "ring bell,c.py,0.5\nnew",
+    "quepid-detailed.csv": "Team Name,Case Name,Case ID,Query Text,Doc ID,Doc Position,Title,Rating,id\n"
+    + "".join(f'"t","c",7,"{text}","{key}",1,"T",{grade},"{key}"\n' for text, key, grade in ROWS),
+    "quepid-book.csv": "query,docid,Ann,Anonymous\nopen door,a.py,3,\nopen door,b.py,0,0\nring bell,c.py,0,1\n",
+    "quepid.json": {"queries": [{"query": text, "ratings": grades} for text, grades in RATINGS.items()]},
+    "quepid-rre.json": {
+        "queries": [
+            {"placeholders": {"$query": text}, "relevant_documents": {key: {"gain": grades[key]} for key in grades}}
+            for text, grades in RATINGS.items()
+        ]
+    },
+    "quepid-book.json": {
+        "query_doc_pairs": [
+            {"query_text": text, "doc_id": key, "judgements": [{"rating": grade}, {"rating": None}]}
+            for text, key, grade in ROWS
+        ]
+    },
+    "workbench.json": WORKBENCH,
+    "workbench-reply": {"took": 3, "hits": {"hits": [{"_id": "1", "_source": WORKBENCH}]}},
+    "workbench.csv": "query,docId,rating\n" + "".join(f"{text},{key},{grade:.3f}\n" for text, key, grade in ROWS),
+    "german.csv": "query;docId;rating\nopen door;a.py;3,000\nopen door;b.py;0\nring bell;c.py;0,5\n",
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_serves_as_both_files_or_judges_other_queries_by_their_texts(saved, name):
+    export = saved(name, EXPORTS[name] if name.endswith("csv") else json.dumps(EXPORTS[name], indent=1))
+    alone = load_judged(export, export)
+    assert {query.text: alone.qrels[key] for key, query in alone.queries.items()} == RATINGS
+    joined = load_judged({"q1": "open door", "q2": "ring bell", "q3": "other"}, export)
+    assert (joined.qrels, joined.unjudged) == ({"q1": RATINGS["open door"], "q2": RATINGS["ring bell"]}, 1)
+
+
+def test_unrated_rows_are_counted(saved):
+    export = saved("quepid.csv", EXPORTS["quepid.csv"])
+    assert load_judged(export, export).notes == ["quepid.csv: skipped rows with no grade (2)."]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "separator"), [("q.txt", "utf-16", "\t"), ("q.csv", "cp1252", ";"), ("q.csv.gz", "utf-8", ",")]
+)
+def test_what_excel_saves_and_a_gzipped_file_read_as_plain_utf8_does(saved, name, encoding, separator):
+    content = f"id{separator}query\r\nq1{separator}größe – 5 €\r\n".encode(encoding)
+    given = load_queries(saved(name, gzip.compress(content) if name.endswith("gz") else content))
+    assert given.queries == {"q1": Query("größe – 5 €")}
+    assert ("windows-1252" in "".join(given.notes)) == (encoding == "cp1252")
 
 
 def test_a_sheet_of_ratings_serves_as_both_files(saved):
@@ -125,11 +205,20 @@ def test_empty_and_very_long_queries_are_kept(saved, name, template):
         (read_queries, "q.tsv", "q1\ta\t5\n", "line 1: it has more than an id"),
         (read_queries, "q.jsonl", '{"_id": "1", "text": "a"}\n{"_id": "2", "te', "line 2: .* JSON"),
         (read_queries, "q.jsonl", '{"_id": "1", "text": "a", "metadata": {"qidf_format": 3}}', "format 3.*Upgrade"),
-        (read_queries, "q.txt", "café".encode("latin-1"), "not UTF-8"),
-        (read_queries, "q.txt", "open".encode("utf-16-le"), "not UTF-8"),
+        (read_queries, "q.xlsx", b"PK\3\4\24\0\6\0", "not text. Export a workbook"),
+        (read_queries, "q.txt.gz", gzip.compress(b"open\n" * 9)[:-9], "not a whole gzip file"),
+        (read_queries, "q.jsonl", '{"_id": "1", "text": "a", "metadata": {"filter": "go"}}', "must be a query clause"),
         (read_queries, "q.txt", "\n \n", "holds no queries"),
-        (read_qrels, "r.csv", "qid,docid,grade\nq1,d1,0.5\n", "line 2: the grade '0.5'"),
-        (read_qrels, "r.csv", "qid,docid,stars\nq1,d1,0\n", "line 1: .* Rename `stars`"),
+        (read_qrels, "r.csv", "qid,docid,grade\nq1,d1,good\n", "line 2: the grade 'good'"),
+        (read_qrels, "r.tsv", "qid\tdocid\tgrade\nq1\td1\t1,250\n", "line 2: .* thousands or decimals"),
+        (read_qrels, "r.csv", "qid,docid,grade\nq1,d1,\n", "holds no judgments.* no grade"),
+        (read_qrels, "r.csv", "qid,docid,grade\nq1,d1,1\nq2\n", "line 3: .* no document id"),
+        (read_qrels, "r.csv", "qid,docid,round\nq1,d1,1\nq1,d2,2\n", "line 1: .* Rename `round`"),
+        (read_qrels, "r.csv", "qid,docid,verdict\nq1,d1,good\nq1,d2,bad\n", "line 1: .* Rename `verdict`"),
+        (read_qrels, "r.csv", "qid,docid,seen,ok\nq1,d1,1,0\nq1,d2,1,1\n", "line 1: .* Rename `seen`"),
+        (read_qrels, "r.csv", "qid,docid,irrelevant\nq1,d1,1\nq1,d2,0\n", "line 1: .* Rename `irrelevant`"),
+        (read_qrels, "r.csv", "qid,docid,old_grade,new_grade\nq1,d1,1,0\n", "line 1: .* may both be grades"),
+        (read_qrels, "r.json", '{"q1": {"d1": {"votes": 2}}}', "holds no judgments"),
         (read_qrels, "r.csv", "qid,docid,grade,grade\nq1,d1,0,1\n", "line 1: two columns"),
         (read_qrels, "r.txt", "q1 0 d1 1\nq1 0 d1 2\n", "line 2: .* 2 here and 1 above"),
         (read_qrels, "r.txt", "q1 Q0 d1 1 3.5 run\n", "line 1: .* not a TREC judgment"),

@@ -102,7 +102,7 @@ def command(
 
 
 def write_all(searcher: Searcher, queries: Path, run: Path, wanted: Wanted) -> int:
-    from qidf.judgments.queries import read_queries
+    from qidf.judgments.loading import read_queries
     from qidf.judgments.writing import write_run
 
     read = read_queries(queries)

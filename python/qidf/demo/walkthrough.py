@@ -19,8 +19,7 @@ from qidf.evaluate.report import write_report
 from qidf.install.operations import install_similarity
 from qidf.judgments.comments import functions_in
 from qidf.judgments.from_comments import judgments_from_comments
-from qidf.judgments.qrels import read_qrels
-from qidf.judgments.queries import read_queries
+from qidf.judgments.loading import read_qrels, read_queries
 from qidf.lexicon.build import build_lexicon
 from qidf.metrics.ranking import ndcg
 from qidf.recommend.recommendation import recommend_q

@@ -20,7 +20,7 @@ from qidf.evaluate.reindexing import estimate_reindexed
 from qidf.evaluate.result import Evaluation, Example, Hit, Run
 from qidf.evaluate.sweep import Sweep, per_query, runs_of
 from qidf.judgments.filters import by_filters
-from qidf.judgments.loading import Qrels, Queries, load_qrels, load_queries
+from qidf.judgments.loading import Qrels, Queries, load_judged
 from qidf.replay.judged import GRID, Judged
 from qidf.replay.queries import AnalyzedQueries
 from qidf.replay.rescoring import Ranking
@@ -155,11 +155,10 @@ def evaluate_q(
     qs, form = list(dict.fromkeys(map(checked_q, q))), checked_form(idf)
     if len(qs) > MOST_QS:
         raise QidfError(f"There are {len(qs):,} values of q; the limit is {MOST_QS}. Use a coarser grid.")
-    asked = load_queries(queries)
-    grades = load_qrels(qrels, asked)
+    given = load_judged(queries, qrels)
     shards = ShardStatistics(target := Target.resolve(connect(cluster), index, field))
     locations = LocationFields.detect(target, path_field, repo_field)
-    judged = Judged.against(target, asked, grades, locations)
+    judged = Judged.against(target, given, locations)
     sweep = Sweep(AnalyzedQueries(shards, judged.queries, dfs), judged, qs, form)
     helps, verdict = _verdict(sweep)
     before, after = (sweep.replay.rank(sweep.formulas[row], HITS_SHOWN) for row in (0, sweep.best_row))
@@ -175,7 +174,7 @@ def evaluate_q(
         coverage=judged.coverage,
         runs=sweep.runs + ([_with_lexicon(sweep, Path(lexicon))] if lexicon else []),
         best=sweep.best,
-        notes=list(_notes(sweep)),
+        notes=[*given.notes, *_notes(sweep)],
         gained=_examples(sweep, locations, before, after, 1),
         lost=_examples(sweep, locations, before, after, -1),
     )

@@ -72,7 +72,7 @@ def _chosen_q(advice: Recommendation, installed: list[Record]) -> float:
 
 def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evidence, choices: Choices) -> Plan:
     """`q` is None for the recommended one."""
-    cluster, queries = target.cluster, list(evidence.queries.values())
+    cluster, queries = target.cluster, list(evidence.given.queries.values())
     records = [records_of(index).get(similarity_of(index, target.field)) for index in target.indices]
     installed = [record for record in records if record]
     sample = sample_of(ShardStatistics(target))

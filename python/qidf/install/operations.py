@@ -71,7 +71,7 @@ def install_similarity(
     """Make the field's searches rank by q-log IDF, and return the plan that was applied."""
     given, form = None if q == "auto" else checked_q(q), checked_form(idf)
     connected, choices = connect(cluster), Choices(via, allow, max_write_block)
-    evidence = Evidence.of(queries, qrels, method)
+    evidence = Evidence.of(connected, index, queries, qrels, method)
 
     def make_plan(indices: list[Index]) -> Plan:
         if stream := next((one.data_stream for one in indices if one.data_stream), None):

@@ -1,17 +1,14 @@
 """Choosing q: from judgments, else from a query log, else from the index alone."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from qidf.cluster.client import connect
-from qidf.cluster.target import Target
+from qidf.cluster.client import Cluster, connect
+from qidf.cluster.target import Target, describe_readable
 from qidf.errors import QidfError
-from qidf.judgments.loading import Qrels, Queries, load_qrels, load_queries
-from qidf.judgments.queries import Query
-from qidf.metrics.ranking import Grades
+from qidf.judgments.loading import Qrels, Queries, QuerySet, load_judged, load_sample
 from qidf.recommend import reasons
 from qidf.recommend.judged_choice import choose_by_judgments
 from qidf.recommend.predictor import CAUTIOUS_Q, FEWEST_QUERIES, q_from_index, q_from_log
@@ -39,18 +36,22 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    queries: Mapping[str, Query] = field(default_factory=dict)
-    qrels: Mapping[str, Grades] = field(default_factory=dict)
+    given: QuerySet = field(default_factory=QuerySet)
     method: Method = "auto"
 
     @classmethod
-    def of(cls, queries: Queries | None, qrels: Qrels | None, method: Method) -> "Evidence":
+    def of(
+        cls, cluster: Cluster, index: str, queries: Queries | None, qrels: Qrels | None, method: Method
+    ) -> "Evidence":
         if method not in ("auto", "paper"):
             raise QidfError(f"The method must be `auto` or `paper`, not `{method}`.")
-        if qrels is not None and queries is None:
-            raise QidfError("Judgments need their queries. Add --queries.")
-        asked = {} if queries is None else load_queries(queries)
-        return cls(asked, {} if qrels is None else load_qrels(qrels, asked), method)
+        if queries is None:
+            if qrels is not None:
+                raise QidfError("Judgments need their queries. Add --queries.")
+            return cls(method=method)
+        if qrels is not None:
+            return cls(load_judged(queries, qrels), method)
+        return cls(load_sample(queries, LOG_SAMPLE, {one.name for one in describe_readable(cluster, index)}), method)
 
 
 def _examples(sample: Sample, q: float, form: IdfForm) -> list[TermWeight]:
@@ -70,14 +71,16 @@ def _with_queries(
     shards: ShardStatistics, profile: IndexProfile | None, evidence: Evidence, form: IdfForm, choice: Choice
 ) -> Choice:
     """Improve on the index's own choice, as far as the queries and their judgments allow."""
-    judged = Judged.against(shards.target, evidence.queries, evidence.qrels) if evidence.qrels else None
+    judged = Judged.against(shards.target, evidence.given) if evidence.given.qrels else None
     queries = AnalyzedQueries(
-        shards, judged.queries if judged else evenly_spaced(list(evidence.queries.values()), LOG_SAMPLE)
+        shards, judged.queries if judged else evenly_spaced(list(evidence.given.queries.values()), LOG_SAMPLE)
     )
     df = queries.stored_df.sum(axis=0)
     log = log_profile([[df[queries.column[term]] for term in counts] for counts in queries.counts])
     if profile and log.queries >= FEWEST_QUERIES:
         choice = Choice(q_from_log(profile, log), "query log", f"{choice.reason} {reasons.about_log(log)}")
+        if unmatched := len(queries.counts) - log.queries:
+            choice = choice._replace(reason=f"{choice.reason} Another {unmatched:,} have no word that the field holds.")
     elif not judged:
         return choice._replace(
             reason=f"{choice.reason} The queries were not used: it takes {FEWEST_QUERIES} that match."
@@ -103,8 +106,9 @@ def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> R
         choice = from_index = Choice(max(round(q_paper, 2), CAUTIOUS_Q), "paper", reason)
     if evidence.method == "paper":
         choice = Choice(q_paper, "paper", f"This is the paper's formula alone: 1 - {PAPER_SLOPE} x h_tok.")
-    elif evidence.queries:
+    elif evidence.given.queries:
         choice = _with_queries(shards, profile, evidence, form, choice)
+        choice = choice._replace(reason=" ".join([choice.reason, *evidence.given.notes]))
     return Recommendation(
         index=shards.target.name,
         field=shards.target.field,
@@ -135,5 +139,5 @@ def recommend_q(
     method: Method = "auto",
 ) -> Recommendation:
     """Read the field's statistics and recommend a q. Changes nothing."""
-    evidence = Evidence.of(queries, qrels, method)
-    return recommend(sample_of(ShardStatistics(Target.resolve(connect(cluster), index, field)), exact), evidence)
+    evidence = Evidence.of(connected := connect(cluster), index, queries, qrels, method)
+    return recommend(sample_of(ShardStatistics(Target.resolve(connected, index, field)), exact), evidence)

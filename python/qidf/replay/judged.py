@@ -1,6 +1,6 @@
 """Judged queries matched to an index, and the NDCG@10 that each q gives them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from qidf.cluster.searching import Address
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.judgments.filters import FilterCounts, with_filters
+from qidf.judgments.loading import QuerySet
 from qidf.judgments.queries import Query
 from qidf.metrics.ranking import Grades, ndcg
 from qidf.replay.rescoring import Ranking
@@ -54,14 +55,8 @@ class Judged:
     coverage: Coverage
 
     @classmethod
-    def against(
-        cls,
-        target: Target,
-        queries: Mapping[str, Query],
-        qrels: Mapping[str, Grades],
-        locations: LocationFields | None = None,
-    ) -> "Judged":
-        ids = [key for key in queries if key in qrels]
+    def against(cls, target: Target, given: QuerySet, locations: LocationFields | None = None) -> "Judged":
+        queries, qrels, ids = given.queries, given.qrels, list(given.queries)
         if len(ids) > MOST_QUERIES:
             raise QidfError(f"There are {len(ids):,} judged queries; the limit is {MOST_QUERIES:,}. Take a sample.")
         relevant = sorted({document for key in ids for document, grade in qrels[key].items() if grade > 0})
@@ -79,7 +74,7 @@ class Judged:
         asked, filters = with_filters(target, [queries[key] for key in ids], locations)
         coverage = Coverage(
             queries=len(ids),
-            queries_without_judgments=len(queries) - len(ids),
+            queries_without_judgments=given.unjudged,
             judgments_without_query=len(qrels) - len(ids),
             relevant_documents=len(relevant),
             relevant_documents_not_in_index=len(relevant) - len({address.id for address in found}),
