@@ -1,10 +1,10 @@
 """The formulas, as pure functions over numpy arrays.
 
 Source: Radha and Goktas, "Improving BM25 Code Retrieval Under Fixed Generic Tokenization: Adaptive q-Log Odds as a
-Drop-In BM25 Fix", arXiv 2605.18561.
+Drop-In BM25 Fix", arXiv 2605.18561. `Preset` and what it changes are qidf's own.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -17,6 +17,10 @@ IdfForm = Literal["lucene", "rsj"]
 
 PAPER_SLOPE = 7.28
 LOWEST_Q = 0.05
+#: The share of a term's occurrences that usually repeat an earlier one in their document: 0.5 in chunks, 0.75 in files.
+USUAL_REPEATS = 0.6
+#: A term's own share is smoothed with this many usual occurrences. Anything from 15 to 60 ranks alike.
+USUAL_OCCURRENCES = 20.0
 
 
 def checked_q(q: float) -> float:
@@ -48,10 +52,17 @@ def idf(df: ArrayLike, documents: ArrayLike, q: float = 1.0, form: IdfForm = "lu
     return np.maximum(ln_q(odds(df, documents) + (form == "lucene"), q), 0.0)
 
 
-def saturation(tf: ArrayLike, length: ArrayLike, mean_length: ArrayLike, k1: float, b: float) -> Floats:
+def repeats(df: ArrayLike, ttf: ArrayLike) -> Floats:
+    """How far a term repeats within documents, from its total frequency `ttf`: 1 as usual, near 0 if it never does."""
+    occurrences = np.maximum(ttf, df).astype(np.float64)
+    repeated: Floats = np.subtract(occurrences, df) + USUAL_OCCURRENCES * USUAL_REPEATS
+    return repeated / (occurrences + USUAL_OCCURRENCES) / USUAL_REPEATS
+
+
+def saturation(tf: ArrayLike, length: ArrayLike, mean_length: ArrayLike, k1: ArrayLike, b: float) -> Floats:
     frequency = np.asarray(tf, dtype=np.float64)
     relative: Floats = np.divide(length, mean_length)
-    return frequency / (frequency + k1 * (1 - b + b * relative))
+    return frequency / (frequency + np.asarray(k1, dtype=np.float64) * (1 - b + b * relative))
 
 
 def stored_length(length: ArrayLike) -> Floats:
@@ -73,27 +84,71 @@ def paper_q(hapax_density: float) -> float:
 
 
 @dataclass(frozen=True)
+class Preset:
+    """What is changed besides q, to suit one kind of document. `recommend/presets.py` has the values."""
+
+    name: str
+    #: The power of `repeats` in a term's weight.
+    burstiness: float
+    #: The k1 of a term that is in most documents.
+    common_k1: float
+    #: A term in this share of the documents has half of that k1.
+    rare_share: float
+    b: float
+    #: A document counts as at least this long, relative to the mean.
+    shortest: float = 0.0
+
+    def k1(self, df: ArrayLike, documents: ArrayLike) -> Floats:
+        held = np.asarray(df, dtype=np.float64)
+        return self.common_k1 * held / np.maximum(held + self.rare_share * np.asarray(documents, np.float64), 1e-30)
+
+
+@dataclass(frozen=True)
 class Formula:
     """How one term scores in one document. The defaults are Lucene's BM25."""
 
     q: float = 1.0
     form: IdfForm = "lucene"
+    #: The index's own k1 and b. Under a preset, only short fields score by them.
     k1: float = 1.2
     b: float = 0.75
     #: (k1 + 1) where the engine's BM25 has that factor, else 1.
     gain: float = 1.0
     #: The constant that keeps the median score where BM25 had it.
     scale: float = 1.0
+    #: None for the paper's plain q-log.
+    preset: Preset | None = None
+    #: Under a preset, a field with a mean length below this keeps BM25.
+    short_field: float = 0.0
 
     @property
     def bm25(self) -> "Formula":
         """What the index scored by before any install."""
-        return replace(self, q=1.0, form="lucene", scale=1.0)
+        return Formula(k1=self.k1, b=self.b, gain=self.gain)
 
-    def weight(self, df: ArrayLike, documents: ArrayLike) -> Floats:
-        return self.scale * self.gain * idf(df, documents, self.q, self.form)
+    def on_field(self, mean_length: float) -> "Formula":
+        """What a field of this mean length scores by. The other methods are for a field that is not short."""
+        return self.bm25 if self.preset and mean_length < self.short_field else self
+
+    def weight(self, df: ArrayLike, documents: ArrayLike, ttf: ArrayLike | None = None) -> Floats:
+        """Without the term's total frequency `ttf`, it is taken to repeat as much as usual."""
+        weight = self.scale * self.gain * idf(df, documents, self.q, self.form)
+        if self.preset is None or ttf is None:
+            return weight
+        return weight * repeats(np.minimum(df, documents), ttf) ** self.preset.burstiness
 
     def score(
-        self, df: ArrayLike, documents: ArrayLike, tf: ArrayLike, length: ArrayLike, mean_length: ArrayLike
+        self,
+        df: ArrayLike,
+        documents: ArrayLike,
+        tf: ArrayLike,
+        length: ArrayLike,
+        mean_length: ArrayLike,
+        ttf: ArrayLike | None = None,
     ) -> Floats:
-        return self.weight(df, documents) * saturation(tf, length, mean_length, self.k1, self.b)
+        if not (preset := self.preset):
+            return self.weight(df, documents) * saturation(tf, length, mean_length, self.k1, self.b)
+        counted = np.maximum(length, np.multiply(preset.shortest, mean_length))
+        return self.weight(df, documents, ttf) * saturation(
+            tf, counted, mean_length, preset.k1(df, documents), preset.b
+        )

@@ -20,11 +20,12 @@ class Probe:
     formula: Formula
     scripted: bool
     score: float
-    #: The df, document count, tf, length and mean length behind `score`.
+    #: The df, documents, tf, length and mean length behind `score`; under a script, the term's total frequency too.
     inputs: tuple[float, ...]
 
     def agrees_with(self, formula: Formula) -> bool:
-        return abs(self.score - float(formula.score(*self.inputs))) <= 1e-5 * self.score + 1e-30
+        expected = formula.on_field(self.inputs[4]).score(*self.inputs)
+        return abs(self.score - float(expected)) <= 1e-5 * self.score + 1e-30
 
 
 def _nodes(explanation: Json) -> Iterator[Json]:
@@ -42,7 +43,8 @@ def read_explanation(hit: Json, field: str) -> Probe:
     script = next((node["description"] for node in nodes if "ScriptedSimilarity" in node["description"]), None)
     if script and (formula := formula_in(script)):
         mean_length = values["field.sumTotalTermFreq"] / values["field.docCount"]
-        return Probe(formula, True, score, (*(values[name] for _, name in INPUTS), mean_length))
+        inputs = (*(values[name] for _, name in INPUTS), mean_length, values["term.totalTermFreq"])
+        return Probe(formula.on_field(mean_length), True, score, inputs)
     if script is None and values.keys() >= {"k1", "b", "avgdl"}:
         formula = Formula(k1=values["k1"], b=values["b"], gain=round(values.get("boost", 1.0), 6))
         return Probe(formula, False, score, (*(values[name] for name, _ in INPUTS), values["avgdl"]))
