@@ -48,6 +48,22 @@ def was_made_again(reader: ShardReader, lexicon: LexiconFile) -> bool:
     return False
 
 
+def _aggregated(reader: ShardReader, wanted: dict[int, Json]) -> dict[int, Json]:
+    # With no hits asked for, an unchanged shard answers from its request cache.
+    bodies = {shard: {"query": reader.query(shard), "size": 0, "aggs": {"it": one}} for shard, one in wanted.items()}
+    return {shard: reply["aggregations"]["it"] for shard, reply in reader.ask(bodies).items()}
+
+
+def changed_shards(reader: ShardReader) -> dict[int, int]:
+    """For each shard that differs from its checkpoint, the highest sequence number that either has."""
+    points = reader.checkpoints
+    return {
+        shard: max(int(stats["max"] or 0), points[shard].highest)
+        for shard, stats in _aggregated(reader, {shard: {"stats": _FIELD} for shard in range(len(points))}).items()
+        if (stats["count"], stats["sum"] or 0) != (points[shard].documents, points[shard].revision_sum)
+    }
+
+
 def find_changes(reader: ShardReader, lexicon: LexiconFile) -> Changes:
     deleted: list[int] = []
     unread = []
@@ -69,24 +85,13 @@ def _held(lexicon: LexiconFile, shard: int) -> tuple[Integers, Integers]:
 
 def _suspects(reader: ShardReader, lexicon: LexiconFile) -> Iterator[tuple[int, Integers, Iterator[tuple[str, int]]]]:
     """For each shard that may have changed: the lexicon's documents in doubt, and what the index has in their place."""
-    shards = range(len(reader.checkpoints))
     if not reader.by_sequence_number:
-        yield from ((shard, _held(lexicon, shard)[0], reader.revisions(shard)) for shard in shards)
+        yield from ((at, _held(lexicon, at)[0], reader.revisions(at)) for at in range(len(reader.checkpoints)))
         return
-
-    def aggregated(wanted: dict[int, Json]) -> dict[int, Json]:
-        # With no hits asked for, an unchanged shard answers from its request cache.
-        bodies = {at: {"query": reader.query(at), "size": 0, "aggs": {"it": one}} for at, one in wanted.items()}
-        return {shard: reply["aggregations"]["it"] for shard, reply in reader.ask(bodies).items()}
-
-    widths = {}
-    for shard, stats in aggregated({shard: {"stats": _FIELD} for shard in shards}).items():
-        point = reader.checkpoints[shard]
-        if (stats["count"], stats["sum"] or 0) != (point.documents, point.revision_sum):
-            widths[shard] = max(NARROWEST_RANGE, int(max(stats["max"] or 0, point.highest)) // MOST_RANGES + 1)
-    for shard, width in widths.items():
+    for shard, highest in changed_shards(reader).items():
+        width = max(NARROWEST_RANGE, highest // MOST_RANGES + 1)
         histogram = {"histogram": _FIELD | {"interval": width, "min_doc_count": 1}, "aggs": {"sum": {"sum": _FIELD}}}
-        buckets = aggregated({shard: histogram})[shard]["buckets"]
+        buckets = _aggregated(reader, {shard: histogram})[shard]["buckets"]
         theirs = {(int(one["key"]) // width, one["doc_count"], one["sum"]["value"]) for one in buckets}
         numbers, revisions = _held(lexicon, shard)
         counts, sums = np.bincount(ranges := revisions // width), np.bincount(ranges, revisions)
