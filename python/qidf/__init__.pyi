@@ -16,4 +16,10 @@ from .lexicon.build import build_lexicon as build_lexicon
 from .lexicon.refresh import refresh_lexicon as refresh_lexicon
 from .recommend.recommendation import recommend_q as recommend_q
 from .recommend.result import Recommendation as Recommendation
+from .search.results import Hit as Hit
+from .search.results import Line as Line
+from .search.results import Passage as Passage
+from .search.results import SearchResult as SearchResult
+from .search.results import TermWeight as TermWeight
+from .search.searcher import AsyncSearcher as AsyncSearcher
 from .search.searcher import Searcher as Searcher

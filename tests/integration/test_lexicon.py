@@ -96,7 +96,8 @@ def test_filters_budget_fields_and_explain_keep_working(lab, file):
     searcher = searching(lab, index, file)
     assert ids(searcher, "brass kettle") == ["a", "b"]
     assert ids(searcher, "brass kettle", filters={"term": {"lang": "go"}}) == ["b"]
-    assert ids(searcher, "brass kettle", budget=20) == ["b"]
+    (excerpt,) = searcher.search("brass kettle", budget=20).hits
+    assert (excerpt.id, excerpt.excerpt, excerpt.tokens) == ("a", True, 20)
     assert ids(Searcher(lab.url, index, ["title^5", "text"], lexicon=file), "brass kettle") == ["b", "a"]
     assert set(lab.scores(index, searcher.query("kettle"))) == {"a", "b"}
     result = searcher.search("brass kettles", source=False, lines=1, explain=True)

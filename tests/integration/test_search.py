@@ -223,16 +223,6 @@ def test_threads_share_a_searcher_and_batches_go_through_msearch(lab, index, cod
     assert len(relay.calls) < 10
 
 
-def test_a_budget_keeps_the_best_hits_that_fit(lab):
-    index = lab.index({"long": "needle " * 400, "short": "needle needle", "third": "needle in some hay"})
-    searcher = Searcher(lab.url, index, q=0.5)
-    assert [(hit.id, hit.tokens) for hit in searcher.search("needle", budget=9, source=False).hits] == [
-        ("short", 4),
-        ("third", 5),
-    ]
-    assert "Raise the budget" in searcher.search("needle", budget=1).notes[0]
-
-
 def test_the_command_shows_paths_lines_and_weights_as_text(lab, qidf):
     documents = {
         "a": {"text": "first\nthe needle [b] \x1b[2J\nlast", "path": "src/a.py"},

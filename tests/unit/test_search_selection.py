@@ -4,32 +4,40 @@ from hypothesis import strategies as st
 
 from qidf.errors import QidfError
 from qidf.memo import OVERHEAD, Memo
-from qidf.search.budget import fitting, tokens_in
-from qidf.search.clauses import LIGHT, Term, heaviest_first, pruned
+from qidf.search.budget import tokens_in
 from qidf.search.field import weighted_fields
-from qidf.search.lines import WIDEST_LINE, matching_lines
+from qidf.search.passages import WIDEST_LINE, best_passages, joined, matching_lines
+from qidf.search.plan import ENOUGH_HITS, LIGHT, Plan, Term
 
 
 def test_a_token_is_four_characters_rounded_up():
     assert [tokens_in(text) for text in ("", "a", "abcd", "abcde")] == [0, 1, 1, 2]
 
 
-@given(st.lists(st.integers(0, 50)), st.integers(1, 100))
-def test_what_is_kept_fits_the_budget_and_nothing_left_out_would(costs, budget):
-    kept = list(fitting(costs, budget))
-    room = budget - sum(costs[at] for at in kept)
-    assert room >= 0
-    assert all(cost > room for at, cost in enumerate(costs) if at not in kept)
+@given(st.lists(st.text("ab é", max_size=60) | st.just("the needle"), max_size=80), st.integers(2, 400))
+def test_passages_fit_their_tokens_hold_the_word_and_are_the_lines_that_they_say(lines, tokens):
+    passages = best_passages("\n".join(lines), {"needle": 1}, tokens, first_line=421)
+    assert tokens_in(joined(passages)) <= tokens
+    assert ("needle" in joined(passages)) == ("the needle" in lines)
+    for passage in passages:
+        whole = "\n".join(lines[passage.start_line - 421 : passage.end_line - 420])
+        assert passage.text == whole or (passage.text.strip(".") in whole and tokens_in(whole) > tokens)
 
 
-@given(st.lists(st.tuples(st.integers(0, 30), st.floats(0, 100))), st.integers(1, 20))
-def test_pruning_drops_only_light_known_terms_and_only_with_enough_hits_in_hand(figures, size):
-    terms = heaviest_first([Term("text", str(at), df, weight, {}) for at, (df, weight) in enumerate(figures)])
-    kept = pruned(terms, size)
+def test_the_line_that_declares_a_name_is_chosen_before_those_that_mention_it():
+    lines = ["// see SetTrustedProxies", *["filler"] * 99] * 9 + ["func (e *Engine) SetTrustedProxies(p []string) {"]
+    (passage,) = best_passages("\n".join(lines), {"settrustedproxies": 1}, 30, path="gin.go")
+    assert passage.end_line == 901
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.floats(0, 100))))
+def test_pruning_drops_only_light_known_terms_and_only_with_enough_hits_in_hand(figures):
+    plan = Plan.of([Term("text", str(at), df, weight, {}) for at, (df, weight) in enumerate(figures)], 0.5, 1000, True)
+    terms, kept = plan.terms, plan.kept
     for term in (term for term in terms if term not in kept):
         assert term.df
         assert term.weight < LIGHT * terms[0].weight
-        assert max(other.df for other in kept) >= size
+        assert max(other.df for other in kept) >= ENOUGH_HITS
 
 
 def test_the_cache_keeps_the_latest_entries_within_its_room():

@@ -78,6 +78,9 @@ def parse_q(text: str) -> float:
 
 index = click.argument("index")
 field = click.option("--field", metavar="F", help="The text field. Needed only where the index has several.")
+path_field = click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]")
+repo_field = click.option("--repo-field", metavar="F", help="The field that names the repository.  [default: found]")
+line_field = click.option("--line-field", metavar="F", help="The field with a chunk's first line.  [default: found]")
 q = click.option(
     "--q",
     default="auto",

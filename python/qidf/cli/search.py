@@ -14,13 +14,14 @@ from qidf.cli.terminal import paragraph, print_json, say, table
 from qidf.cluster.connection import Connection
 from qidf.cluster.dsl import LARGEST_PAGE
 from qidf.cluster.request import Json
-from qidf.search.results import SearchResult
+from qidf.search.options import HitOptions, Search
+from qidf.search.results import Hit, SearchResult
 from qidf.search.searcher import Searcher
-from qidf.search.wanted import Wanted
 from qidf.statistics.analysis import LONGEST_QUERY
 from qidf.weighting import IdfForm
 
-SHOWN_IDENTIFIERS = 6
+SHOWN_IDENTIFIERS, SHOWN_REASONS, SHOWN_NOTES = 6, 6, 5
+IDS_ONLY: dict[str, Any] = {"source": False, "highlight": False, "lines": 0, "total": False}
 
 
 def parse_filter(text: str) -> Json:
@@ -44,7 +45,9 @@ def parse_filter(text: str) -> Json:
 @options.idf
 @click.option("--lexicon", type=options.FILE, help="Also find identifiers by their parts. See `qidf lexicon`.")
 @click.option("--size", type=click.IntRange(1, LARGEST_PAGE), help="The most hits.  [default: 10; 100 with --budget]")
-@click.option("--budget", type=click.IntRange(1), metavar="TOKENS", help="Return the best hits that fit this many.")
+@click.option("--from", "start", type=click.IntRange(0), default=0, metavar="N", help="Skip the first N hits.")
+@click.option("--total", is_flag=True, help="Also count all the hits.")
+@click.option("--budget", type=click.IntRange(1), metavar="TOKENS", help="Fit the hits, or excerpts, in this many.")
 @click.option(
     "--filter",
     "filters",
@@ -57,7 +60,15 @@ def parse_filter(text: str) -> Json:
 @click.option("--highlight", is_flag=True, help="Include the engine's highlights in --json.")
 @click.option("--lines", type=click.IntRange(1), default=3, show_default=True, help="Matching lines shown for a hit.")
 @click.option("--prune/--no-prune", default=True, help="Skip terms that weigh almost nothing.  [default: prune]")
-@click.option("--explain", is_flag=True, help="Show each term's df and weight.")
+@click.option(
+    "--diverse/--no-diverse",
+    default=True,
+    help="With a lexicon, further chunks and copies of a file give way to other files.  [default: diverse]",
+)
+@options.path_field
+@options.repo_field
+@options.line_field
+@click.option("--explain", is_flag=True, help="Show each term's df and weight, and why each hit ranks where it does.")
 @click.option("--show-query", is_flag=True, help="Print the query clause, and do not search.")
 @click.option("--queries", type=options.FILE, help="Search for each query of a BEIR, TREC or CSV file.")
 @click.option("--run", type=options.NEW_FILE, help="Where to write the TREC run of --queries.")
@@ -72,6 +83,10 @@ def command(
     idf: IdfForm,
     lexicon: Path | None,
     prune: bool,
+    path_field: str | None,
+    repo_field: str | None,
+    line_field: str | None,
+    filters: list[Json],
     show_query: bool,
     queries: Path | None,
     run: Path | None,
@@ -87,57 +102,72 @@ def command(
         raise click.UsageError("--run names a file that this command reads. Choose another.")
     if text == "-":
         text = sys.stdin.buffer.read(4 * LONGEST_QUERY + 1).decode(errors="replace")
-    searcher = Searcher(connection, index, field, q=q, idf=idf, lexicon=lexicon, prune=prune)
+    locations: dict[str, Any] = {"path_field": path_field, "repo_field": repo_field, "line_field": line_field}
+    searcher = Searcher(connection, index, field, q=q, idf=idf, lexicon=lexicon, prune=prune, **locations)
     if queries and run:
-        count = write_all(
-            searcher, queries, run, Wanted(wanted["size"], wanted["filters"], False, budget=wanted["budget"])
-        )
+        count = write_all(searcher, queries, run, filters, HitOptions(**wanted | IDS_ONLY))
         say(json.dumps({"queries": count, "run": str(run)}) if as_json else f"Wrote {count:,} queries' hits to {run}.")
     elif show_query:
-        click.echo(json.dumps(searcher.query(text or "", filters=wanted["filters"]), indent=2))
+        click.echo(json.dumps(searcher.query(text or "", filters=filters), indent=2))
     elif as_json:
-        print_json(searcher.search(text or "", **wanted))
+        print_json(searcher.search(text or "", filters=filters, **wanted))
     else:
-        show(searcher.search(text or "", **wanted), wanted["budget"])
+        show(searcher.search(text or "", filters=filters, **wanted), wanted["start"], wanted["budget"])
 
 
-def write_all(searcher: Searcher, queries: Path, run: Path, wanted: Wanted) -> int:
+def write_all(searcher: Searcher, queries: Path, run: Path, filters: list[Json], wanted: HitOptions) -> int:
+    from qidf.judgments.filters import with_filters
     from qidf.judgments.loading import read_queries
     from qidf.judgments.writing import write_run
 
     read = read_queries(queries)
-    notes: dict[str, None] = {}
+    description = searcher.run(searcher.flows.snapshot()).description
+    each, counts = with_filters(description.target, list(read.values()), description.locations)
+    searches = (Search(query.text, [*filters, *query.filters], query.leave_out) for query in each)
+    notes = dict.fromkeys(counts.notes())
 
     def rankings() -> Iterator[tuple[str, list[tuple[str, float]]]]:
         with progress.task("Searching", len(read)) as advance:
-            results = searcher.stream(((query.text, query.leave_out) for query in read.values()), wanted)
-            for key, result in zip(read, results, strict=True):
+            for key, result in zip(read, searcher.stream(searches, wanted), strict=True):
                 notes.update(dict.fromkeys(result.notes))
                 yield key, [(hit.id, hit.score) for hit in result.hits]
                 advance(1)
 
     write_run(run, rankings())
-    for note in notes:
+    for note in list(notes)[:SHOWN_NOTES]:
         paragraph(note, err=True)
+    if len(notes) > SHOWN_NOTES:
+        say(f"{len(notes) - SHOWN_NOTES:,} more notes are not shown.", err=True)
     return len(read)
 
 
-def show(result: SearchResult, budget: int | None) -> None:
+def show(result: SearchResult, start: int, budget: int | None) -> None:
     for note in result.notes:
         paragraph(note, err=True)
     if result.terms:
         explain(result)
-    for rank, hit in enumerate(result.hits, start=1):
-        name = " ".join((hit.path or hit.id).split())
-        say(
-            f"{rank}. {name}  (score {hit.score:.4g}" + (f", {hit.tokens or 0:,} tokens)" if budget else ")"), bold=True
-        )
-        for line in hit.lines:
-            say(f"  {line.number:>5}: {line.text}")
+    for rank, hit in enumerate(result.hits, start=start + 1):
+        show_hit(rank, hit, budget)
+    if result.total is not None:
+        say(f"{result.total:,} {'hit' if result.total == 1 else 'hits'} in all.")
     if not result.hits:
         say("No hits.", err=True)
     elif budget:
         say(f"{sum(hit.tokens or 0 for hit in result.hits):,} of {budget:,} tokens. --json gives the hits' texts.")
+
+
+def show_hit(rank: int, hit: Hit, budget: int | None) -> None:
+    name = " ".join(f"{hit.repo or ''} {hit.path or hit.id}".split())
+    facts = [f"score {hit.score:.4g}"]
+    if budget:
+        facts.append(f"{'an excerpt of ' if hit.excerpt else ''}{hit.tokens or 0:,} tokens")
+    if hit.numbering == "chunk":
+        facts.append("lines of the chunk")
+    say(f"{rank}. {name}  ({', '.join(facts)})", bold=True)
+    for line in hit.lines:
+        say(f"  {line.number:>5}: {line.text}")
+    if reasons := sorted(hit.reasons.items(), key=lambda reason: -abs(reason[1]))[:SHOWN_REASONS]:
+        paragraph("because: " + ", ".join(f"{signal} {value:+.2f}" for signal, value in reasons), "  ")
 
 
 def explain(result: SearchResult) -> None:

@@ -97,7 +97,7 @@ class LocationFields:
             path = _first(source, self.path)
         line = (_first(source, self.line) or "").removesuffix(".0")
         if line.isdecimal() and len(line) < 10:
-            start = max(int(line) + 1 - self.first_line, 1)
+            start: int | None = max(int(line) + 1 - self.first_line, 1)
         else:
             start = 1 if _first(source, self.offset) == "0" else None
         return Location(_first(source, self.repo), path or None, start)

@@ -58,18 +58,20 @@ def requestfuls(pieces: Iterable[Piece], most: int) -> Iterator[tuple[Piece, ...
     return constrained_batches(pieces, REQUEST_BYTES, most, lambda piece: len(orjson.dumps(piece)), strict=False)
 
 
-def search_many(
-    cluster: Cluster, index: str, searches: Iterable[tuple[Json, Json]], per_request: int = 50, keep: str = ""
-) -> Iterator[Json]:
-    """The replies to (header, body) pairs, in order, through `_msearch`. `keep` is a `filter_path`."""
+def msearch_request(index: str, pairs: Iterable[tuple[Json, Json]], keep: str = "") -> Request:
+    """For (header, body) pairs. `keep` is a `filter_path`."""
     params: dict[str, str | int] = {"max_concurrent_searches": 4}
     if keep:
         params["filter_path"] = f"{keep},responses.error,responses.status,responses._shards,responses.timed_out"
+    return Request("POST", path(index, "_msearch"), params, list(flatten(pairs)))
 
-    def send(pairs: Iterable[tuple[Json, Json]]) -> Json:
-        return cluster.read(Request("POST", path(index, "_msearch"), params, list(flatten(pairs))))
 
-    for reply in concurrently(send, requestfuls(searches, per_request)):
+def search_many(
+    cluster: Cluster, index: str, searches: Iterable[tuple[Json, Json]], per_request: int = 50, keep: str = ""
+) -> Iterator[Json]:
+    """The replies to (header, body) pairs, in order, through `_msearch`."""
+    requests = (msearch_request(index, pairs, keep) for pairs in requestfuls(searches, per_request))
+    for reply in concurrently(cluster.read, requests):
         yield from reply["responses"]
 
 

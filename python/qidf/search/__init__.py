@@ -1,1 +1,1 @@
-"""The read-only route: q-log IDF as boosts in the query, with no change to the cluster."""
+"""Searching by q-log IDF, with or without a lexicon, with only the right to read."""

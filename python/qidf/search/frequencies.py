@@ -1,63 +1,73 @@
-"""Index-wide document frequencies, as the engine counts them, by whichever API the host allows."""
+"""Index-wide term statistics, as the engine counts them, by whichever API the host allows."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+import logging
+from collections.abc import Collection, Sequence
 
-from qidf.cluster.dsl import explaining, statistics_of, term_query
-from qidf.cluster.searching import hits_of, search_many
+from qidf.cluster.dsl import explaining, match_query, statistics_of, term_query
+from qidf.cluster.flow import Flow, searches
+from qidf.cluster.searching import hits_of
 from qidf.cluster.target import Target
-from qidf.errors import ClusterError, QidfError, UnreachableError
+from qidf.errors import ClusterError
 from qidf.memo import Memo
 from qidf.similarity.probe import read_explanation
-from qidf.statistics.shards import MOST_SHARDS, ShardStatistics
+from qidf.statistics.shards import Shard, TermCount, counts_in, statistics_requests, vector_in
+from qidf.weighting import USUAL_REPEATS
+
+log = logging.getLogger(__name__)
+#: The errors that mean that a name no longer stands for the indices that it did.
+INDEX_GONE = ("index_not_found_exception", "index_closed_exception")
 
 
 class Frequencies:
-    def __init__(self, target: Target, room: int, on_found: Callable[[list[str]], None]) -> None:
-        """`on_found` gets the terms that a look-up found, commonest first, before any other thread can."""
-        self._target, self._on_found = target, on_found
-        self._memo: Memo[int] = Memo(room)
-        #: The documents that have the field. Known once a term has been found.
+    def __init__(self, target: Target, shards: Sequence[Shard], room: int, analyzed: bool = True) -> None:
+        """With no `shards`, term vectors are not tried. Without `analyzed`, the terms are words as they were typed."""
+        self._target, self._shards = target, shards
+        self._query = term_query if analyzed else match_query
+        self._memo: Memo[TermCount] = Memo(room)
+        #: The documents that have the field, at the last look-up that could tell.
         self.documents = 1
-        #: Why no query can have a hit, if that was so when the statistics were read.
-        self.emptiness: str | None = None
 
-    @cached_property
-    def _shards(self) -> ShardStatistics | None:
-        try:
-            return ShardStatistics(self._target)
-        except QidfError as error:
-            if isinstance(error, UnreachableError) or (isinstance(error, ClusterError) and not error.unavailable):
-                raise
-            if not isinstance(error, ClusterError) and self._target.shards <= MOST_SHARDS:
-                self.emptiness = str(error)
-            return None
+    def of(self, terms: Sequence[str], doubted: Collection[str] = ()) -> Flow[dict[str, TermCount]]:
+        """A term among `doubted` is looked up again if no document held it the last time."""
+        known = self._memo.known(terms)
+        new = list(dict.fromkeys(t for t in terms if t not in known or (t in doubted and not known[t].df)))
+        if not new:
+            return known
+        found = yield from self._look_up(new)
+        self._memo.keep(found)
+        return known | found
 
-    def of(self, terms: Sequence[str]) -> dict[str, int]:
-        return self._memo.values(terms, self._look_up)
+    def _look_up(self, terms: list[str]) -> Flow[dict[str, TermCount]]:
+        if shards := self._shards:
+            try:
+                return (yield from self._from_term_vectors(shards, terms))
+            except ClusterError as error:
+                if error.kind in INDEX_GONE or not (error.unavailable or error.status == 500):
+                    raise
+                log.info("Reading df from explanations, since term vectors were refused (%s).", error.status)
+                self._shards = ()
+        return (yield from self._from_explanations(terms))
 
-    def afresh(self, terms: Sequence[str]) -> dict[str, int]:
-        return self._memo.learn(terms, self._look_up)
+    def _from_term_vectors(self, shards: Sequence[Shard], terms: list[str]) -> Flow[dict[str, TermCount]]:
+        replies = yield list(statistics_requests(self._target, shards, terms))
+        vectors = [vector_in(reply, self._target.field) for reply in replies]
+        self.documents = max(sum(v.get("field_statistics", {}).get("doc_count", 0) for v in vectors[: len(shards)]), 1)
+        found = dict.fromkeys(terms, TermCount())
+        for vector in vectors:
+            for term, (df, ttf) in counts_in(vector).items():
+                if before := found.get(term):
+                    found[term] = TermCount(before.df + df, before.ttf + ttf)
+        return found
 
-    def _look_up(self, terms: Sequence[str]) -> list[int]:
-        if self._shards is None:
-            counts = self._explained(terms)
-        else:
-            self.documents = int(self._shards.documents.sum())
-            counts = self._shards.frequencies(terms).sum(axis=0).tolist()
-        self._on_found([term for df, term in sorted(zip(counts, terms, strict=True), reverse=True) if df])
-        return counts
-
-    def _explained(self, terms: Sequence[str]) -> list[int]:
+    def _from_explanations(self, terms: list[str]) -> Flow[dict[str, TermCount]]:
         """A hit's explanation quotes the term's df. Unlike a count, it costs the same however common the term is."""
         target = self._target
         header = statistics_of(index_wide=target.shards > 1)
-        searches = ((header, explaining(term_query(target.field, term))) for term in terms)
-        counts = []
-        for reply in search_many(target.cluster, target.name, searches, per_request=100):
-            df = 0.0
+        pairs = [(header, explaining(self._query(target.field, term))) for term in terms]
+        found = dict.fromkeys(terms, TermCount())
+        for term, reply in zip(terms, (yield from searches(target.name, pairs, per_request=100)), strict=True):
             for hit in hits_of(reply):
-                df, documents, *_ = read_explanation(hit, target.field).inputs
-                self.documents = int(documents)
-            counts.append(int(df))
-        return counts
+                df, self.documents = map(int, read_explanation(hit, target.field).inputs[:2])
+                # BM25's explanation has no ttf, so the term is taken to repeat as much as usual.
+                found[term] = TermCount(df, round(df / (1 - USUAL_REPEATS)))
+        return found

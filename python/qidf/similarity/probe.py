@@ -37,6 +37,8 @@ def _nodes(explanation: Json) -> Iterator[Json]:
 def read_explanation(hit: Json, field: str) -> Probe:
     nodes = list(_nodes(hit["_explanation"]))
     values = {node["description"].partition(",")[0]: node["value"] for node in nodes}
+    # For synonyms and phrases, the frequency has another name, and its value in the description.
+    values.setdefault("freq", next((values[name] for name in values if "Freq=" in name), 1.0))
     # OpenSearch's document-level security adds a clause, whose constant score is no part of the term's.
     term = next((node for node in nodes if node["description"].startswith("weight(")), nodes[0])
     score = hit["_score"] if term is nodes[0] else term["value"]

@@ -1,8 +1,9 @@
 """Each shard's own statistics, which are what the engine scores with. They count deleted documents."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from qidf.cluster.client import concurrently
 from qidf.cluster.dsl import counting, has_field, in_shard
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import hits_of, requestfuls, search_many, total_of
+from qidf.cluster.searching import hits_of, requestfuls, search, total_of
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.statistics.vectors import BARE, artificial
@@ -25,9 +26,19 @@ class Shard:
     #: The position of its index in the target.
     index: int
     number: int
-    live: int
+    live: int = 0
     #: The routing of one of its documents, where the index routes by hand.
-    routing: str | None
+    routing: str | None = None
+
+
+class TermCount(NamedTuple):
+    df: int = 0
+    #: How often the term occurs, in all documents together.
+    ttf: int = 0
+
+
+def every_shard(target: Target) -> list[Shard]:
+    return [Shard(at, number) for at, index in enumerate(target.indices) for number in range(index.shards)]
 
 
 class ShardStatistics:
@@ -37,19 +48,20 @@ class ShardStatistics:
         if target.shards > MOST_SHARDS:
             raise QidfError(f"`{target.name}` has {target.shards:,} shards; the limit is {MOST_SHARDS:,}. Name fewer.")
         self.target = target
-        places = [(at, number) for at, index in enumerate(target.indices) for number in range(index.shards)]
-        body = counting(has_field(target.field)) | {"size": 1, "_source": False, "sort": ["_doc"]}
-        searches = (({"index": target.indices[at].name} | in_shard(n), body) for at, n in places)
-        self.shards = [
-            Shard(at, number, total_of(reply), hits_of(reply)[0].get("_routing"))
-            for (at, number), reply in zip(places, search_many(target.cluster, target.whole, searches), strict=True)
-            if total_of(reply)
-        ]
-        totals = [vector.get("field_statistics", {}) for vector in concurrently(self._look_up, self._each(["qidf"]))]
+        self.shards = list(filter(None, concurrently(self._counted, every_shard(target))))
+        totals = [vector.get("field_statistics", {}) for vector in self._vectors(["qidf"])]
         self.documents: Counts = np.array([total.get("doc_count", 0) for total in totals], dtype=np.int64)
         self.tokens: Counts = np.array([total.get("sum_ttf", 0) for total in totals], dtype=np.int64)
         if not self.tokens.any():
             raise target.why_empty()
+
+    def _counted(self, shard: Shard) -> Shard | None:
+        """A search of its own, since a cluster may refuse an index that is named in the body of an `_msearch`."""
+        target, index = self.target, self.target.indices[shard.index]
+        body = counting(has_field(target.field)) | {"size": 1, "_source": False, "sort": ["_doc"]}
+        reply = search(target.cluster, index.name, body, **(in_shard(shard.number) if index.shards > 1 else {}))
+        hits = hits_of(reply)
+        return replace(shard, live=total_of(reply), routing=hits[0].get("_routing")) if hits else None
 
     @property
     def live(self) -> int:
@@ -70,24 +82,41 @@ class ShardStatistics:
 
     def frequencies(self, terms: Sequence[str]) -> Counts:
         """The df of each term (columns) in each shard (rows)."""
-        table = np.zeros((len(self.shards), len(terms)), dtype=np.int64)
+        return self.frequencies_and_totals(terms)[0]
+
+    def frequencies_and_totals(self, terms: Sequence[str]) -> tuple[Counts, Counts]:
+        """The df and the ttf (occurrences in all documents) of each term (columns) in each shard (rows)."""
+        df, ttf = np.zeros((2, len(self.shards), len(terms)), dtype=np.int64)
         column = {term: at for at, term in enumerate(terms)}
-        work = (pair for batch in requestfuls(sorted(terms), TERMS_PER_REQUEST) for pair in self._each(batch))
-        for at, vector in enumerate(concurrently(self._look_up, work)):
-            found = vector.get("terms", {})
-            table[at % len(self.shards), [column[term] for term in found]] = [e["doc_freq"] for e in found.values()]
-        return table
+        for at, vector in enumerate(self._vectors(terms)):
+            found = counts_in(vector)
+            place = at % len(self.shards), [column[term] for term in found]
+            df[place], ttf[place] = [count.df for count in found.values()], [count.ttf for count in found.values()]
+        return df, ttf
 
-    def _each(self, terms: Sequence[str]) -> list[tuple[Shard, Sequence[str]]]:
-        return [(shard, terms) for shard in self.shards]
+    def _vectors(self, terms: Sequence[str]) -> Iterator[Json]:
+        replies = concurrently(self.target.cluster.read, statistics_requests(self.target, self.shards, terms))
+        return (vector_in(reply, self.target.field) for reply in replies)
 
-    def _look_up(self, work: tuple[Shard, Sequence[str]]) -> Json:
-        shard, terms = work
-        field = self.target.field
-        place = {"routing": shard.routing} if shard.routing else in_shard(shard.number)
-        params = {"fields": field} | BARE | {"term_statistics": True, "field_statistics": True} | place
-        body = artificial(self.target, terms, shard.index) | {"per_field_analyzer": {field: "keyword"}}
-        request = Request("POST", path(self.target.indices[shard.index].name, "_termvectors"), params, body)
-        vector: Json = self.target.cluster.read(request).get("term_vectors", {}).get(field, {})
-        vector["terms"] = {term: entry for term, entry in vector.get("terms", {}).items() if "doc_freq" in entry}
-        return vector
+
+def statistics_requests(target: Target, shards: Sequence[Shard], terms: Sequence[str]) -> Iterator[Request]:
+    """For each batch of the terms, a request to each shard for the term vector of a document that holds them."""
+    params = {"fields": target.field} | BARE | {"term_statistics": True, "field_statistics": True}
+    for batch in requestfuls(sorted(terms), TERMS_PER_REQUEST):
+        for shard in shards:
+            index = target.indices[shard.index]
+            # Serverless hosts take no `preference`, and one shard needs none.
+            place = {"routing": shard.routing} if shard.routing else in_shard(shard.number) if index.shards > 1 else {}
+            body = artificial(target, batch, shard.index) | {"per_field_analyzer": {target.field: "keyword"}}
+            yield Request("POST", path(index.name, "_termvectors"), params | place, body)
+
+
+def vector_in(reply: Json, field: str) -> Json:
+    vector: Json = reply.get("term_vectors", {}).get(field, {})
+    return vector
+
+
+def counts_in(vector: Json) -> dict[str, TermCount]:
+    """Of those terms that the shard holds."""
+    entries = vector.get("terms", {}).items()
+    return {term: TermCount(e["doc_freq"], e.get("ttf", e["doc_freq"])) for term, e in entries if "doc_freq" in e}

@@ -1,14 +1,15 @@
 """From texts to terms, asking the cluster as seldom as the field's analyzer allows."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from typing import Literal
 
+from more_itertools import flatten
+
+from qidf.cluster.flow import Flow, run
 from qidf.cluster.target import Index, Target
 from qidf.memo import OVERHEAD, Memo
-from qidf.statistics.analysis import Stack, query_stacks
+from qidf.statistics.analysis import WORDS, Stack, query_stacks, shortened
 from qidf.statistics.standard import standard_terms
 
 #: `by word` is an analyzer whose terms for a word never depend on the word's neighbours.
@@ -21,8 +22,8 @@ WORDWISE_FILTERS = {
 }
 #: Each new word is a search of its own. Past this many, one search for the whole text is cheaper.
 MOST_NEW_WORDS = 48
-#: Python and Java disagree on white space beyond these.
-WORDS = re.compile(r"[^ \t\n\r]+").findall
+#: The engine analyzes this many words of a text at most. That is three times what a `match` query may hold.
+MOST_ASKED_WORDS = 3000
 
 
 def _kind(index: Index, field: str) -> Kind:
@@ -56,29 +57,45 @@ class Analysis:
         kind = kinds.pop() if len(kinds) == 1 else "by text"
         # Asking word by word pays only where the answers are kept.
         self._kind = "by text" if kind == "by word" and not room else kind
-        self._ask = partial(query_stacks, target.cluster, target.name, target.field)
+        self._target = target
         self._memo: Memo[Counter[Stack]] = Memo(room, lambda stacks: OVERHEAD * len(stacks))
 
     def stacks(self, texts: Sequence[str]) -> list[Counter[Stack]]:
-        plans = [self._plan(text) for text in texts]
-        answers = self._memo.values((piece for _, pieces in plans for piece in pieces), self._ask)
-        for stacks, pieces in plans:
-            for piece in pieces:
-                stacks.update(answers[piece])
-        return [stacks for stacks, _ in plans]
+        """`analyze`, through the target's own cluster."""
+        return run(self.analyze(texts), self._target.cluster.read)
 
-    def _plan(self, text: str) -> tuple[Counter[Stack], list[str]]:
+    def analyze(self, texts: Sequence[str]) -> Flow[list[Counter[Stack]]]:
+        """For each text, its stacks of terms and how often each occurs."""
+        split = list(map(self._split, texts))
+        asked = [[shortened(piece, MOST_ASKED_WORDS) for piece in pieces] for _, pieces in split]
+        if wanted := dict.fromkeys(flatten(asked)):
+            answers = self._memo.known(wanted)
+            if new := [piece for piece in wanted if piece not in answers]:
+                found = yield from query_stacks(self._target.name, self._target.field, new)
+                answers |= (learned := dict(zip(new, found, strict=True)))
+                self._memo.keep(learned)
+            for (stacks, _), pieces in zip(split, asked, strict=True):
+                for piece in pieces:
+                    stacks.update(answers[piece])
+        return [stacks for stacks, _ in split]
+
+    def is_too_long(self, text: str) -> bool:
+        """Whether `analyze` leaves out some of the text."""
+        pieces = self._split(text)[1] if len(text) > MOST_ASKED_WORDS else []
+        return any(shortened(piece, MOST_ASKED_WORDS) != piece for piece in pieces)
+
+    def _split(self, text: str) -> tuple[Counter[Stack], list[str]]:
         """The terms that are known without the cluster, and the pieces of the text that are not."""
         if self._kind == "by text":
             return Counter(), [text]
         if self._kind == "standard" and (terms := standard_terms(text)) is not None:
-            return Counter((term,) for term in terms), []
+            return Counter(Stack((term,)) for term in terms), []
         stacks: Counter[Stack] = Counter()
         words = []
         for word in WORDS(text):
             if self._kind == "standard" and (terms := standard_terms(word)) is not None:
-                stacks.update((term,) for term in terms)
+                stacks.update(Stack((term,)) for term in terms)
             else:
                 words.append(word)
-        new = len(set(words)) - len(self._memo.known(words))
-        return stacks, words if new <= MOST_NEW_WORDS else [" ".join(words)]
+        new, joined = len(set(words)) - len(self._memo.known(words)), " ".join(words)
+        return stacks, words if new <= MOST_NEW_WORDS and len(joined) <= MOST_ASKED_WORDS else [joined]

@@ -1,0 +1,257 @@
+"""A searcher's logic, as flows that do no I/O. `Searcher`, `AsyncSearcher`, the gateway and the MCP server drive them.
+
+Each request that a flow yields is made for its caller, and may carry that caller's credentials.
+"""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from qidf.cluster.dsl import MOST_CLAUSES, counting, everything, filtered, has_field
+from qidf.cluster.flow import Flow
+from qidf.cluster.locations import check_fields
+from qidf.cluster.request import Json
+from qidf.cluster.searching import total_of
+from qidf.errors import ClusterError, QidfError, UnreachableError
+from qidf.search.context import OutdatedError, SearchContext
+from qidf.search.frequencies import INDEX_GONE
+from qidf.search.hits import HitMaker, shown_terms
+from qidf.search.keeper import SnapshotKeeper
+from qidf.search.options import HitOptions, Search, fields_in
+from qidf.search.paging import Page, plain_pages, reranked_pages, totals
+from qidf.search.plan import Plan
+from qidf.search.reranking import Reranker
+from qidf.search.results import SearchResult
+from qidf.search.snapshot import IndexSnapshot
+from qidf.search.window import Window
+from qidf.statistics.analysis import checked_text, has_too_many_clauses, unstacked
+from qidf.statistics.terms import MOST_ASKED_WORDS
+from qidf.weighting import Formula, IdfForm
+
+log = logging.getLogger(__name__)
+TEXTS_AT_ONCE = 200
+FEWEST_CLAUSES = 4
+#: How often one search starts again because the index or the lexicon changed under it.
+MOST_RESTARTS = 2
+#: How much of a query a note quotes.
+QUOTED_CHARACTERS = 60
+Result = TypeVar("Result")
+
+
+class SearchFlows:
+    def __init__(self, keeper: SnapshotKeeper) -> None:
+        self._keeper = keeper
+        self._most_clauses = MOST_CLAUSES
+        self._last_reranker: Reranker | None = None
+
+    def snapshot(self) -> Flow[IndexSnapshot]:
+        """The indices, fields, location fields and lexicon as they are now known."""
+        return self._keeper.current()
+
+    def batch_size(self) -> Flow[int]:
+        """The most searches that `results` should be given at a time."""
+        reranker = self._reranker((yield from self.snapshot()))
+        return min(TEXTS_AT_ONCE, reranker.batch_size if reranker else TEXTS_AT_ONCE)
+
+    def results(self, searches: Sequence[Search], options: HitOptions) -> Flow[list[SearchResult]]:
+        searches = [search._replace(text=checked_text(search.text)) for search in searches]
+        yield from self._check_filters(searches)
+        return (yield from self._attempts(lambda context: self._results(context, searches, options)))
+
+    def clause(self, search: Search, prune: bool) -> Flow[Json]:
+        """The query clause, with the filters, for a request of the user's own."""
+        search = search._replace(text=checked_text(search.text))
+
+        def work(context: SearchContext) -> Flow[Json]:
+            if reranker := self._reranker(context.snapshot):
+                return (yield from reranker.clause(context, search, prune))
+            (plan,), _ = yield from self._plans(context, [search.text], prune)
+            return plan.clause
+
+        yield from self._check_filters([search])
+        return filtered((yield from self._attempts(work)), search.filters)
+
+    def window(
+        self,
+        search: Search,
+        fields: Mapping[str, float] | None = None,
+        *,
+        source: bool | str | Sequence[str] = False,
+        diverse: bool = True,
+        params: Mapping[str, str] | None = None,
+    ) -> Flow[Window | None]:
+        """The ranker's own answer, for a caller that makes its pages itself. None while there is no usable lexicon.
+
+        `fields` are text fields with their weights, in place of the searcher's. The filters go to the engine unchecked.
+        Each hit's source holds at least `source`. `params` may have a `routing` and a `preference`.
+        """
+        search = search._replace(text=checked_text(search.text))
+
+        def work(context: SearchContext) -> Flow[Window | None]:
+            if not (reranker := self._reranker(context.snapshot)):
+                return None
+            needed = _hit_maker(context, HitOptions(source=source)).source(for_ranking=True)
+            return (yield from reranker.windows(context, [search], needed, diverse))[0]
+
+        return self._attempts(work, fields, params)
+
+    def _reranker(self, snapshot: IndexSnapshot) -> Reranker | None:
+        reranker = self._last_reranker
+        if reranker is None or reranker.lexicon is not snapshot.lexicon:
+            reranker = Reranker(snapshot.lexicon, snapshot.settings.cache_bytes) if snapshot.lexicon else None
+            self._last_reranker = reranker
+        return reranker
+
+    def _check_filters(self, searches: Sequence[Search]) -> Flow[None]:
+        if named := {field for search in searches for field in fields_in(search.filters)}:
+            snapshot = yield from self.snapshot()
+            try:
+                check_fields(snapshot.name, snapshot.indices, named)
+            except QidfError:
+                # A document may have brought the field since the mapping was read.
+                yield from self._keeper.renew(snapshot)
+                check_fields(snapshot.name, (yield from self.snapshot()).indices, named)
+
+    def _attempts(
+        self,
+        work: Callable[[SearchContext], Flow[Result]],
+        fields: Mapping[str, float] | None = None,
+        params: Mapping[str, str] | None = None,
+    ) -> Flow[Result]:
+        """Do the work again when the index or the lexicon changes under it, or the cluster takes fewer clauses."""
+        most_clauses, restarts = self._most_clauses, 0
+        while True:
+            snapshot, may_restart = (yield from self.snapshot()), restarts < MOST_RESTARTS
+            weighted = snapshot.weighted(fields) if fields else snapshot.fields
+            try:
+                return (yield from work(SearchContext(snapshot, weighted, most_clauses, params or {}, may_restart)))
+            except OutdatedError:
+                yield from self._keeper.renew(snapshot)
+            except ClusterError as error:
+                if has_too_many_clauses(error) and most_clauses > FEWEST_CLAUSES:
+                    # This cluster's limit is lower than the default, or the filters take much of it.
+                    most_clauses = most_clauses * 2 // 3
+                    log.info("The cluster refused a query's clauses. Trying with at most %d.", most_clauses)
+                    continue
+                if error.kind not in INDEX_GONE or not may_restart:
+                    raise
+                yield from self._keeper.renew(snapshot)
+            except UnreachableError:
+                raise
+            except QidfError:
+                if not (may_restart and snapshot.lexicon and (yield from self._keeper.replace_lexicon(snapshot))):
+                    raise
+            restarts += 1
+
+    def _results(self, context: SearchContext, searches: list[Search], options: HitOptions) -> Flow[list[SearchResult]]:
+        snapshot, maker = context.snapshot, _hit_maker(context, options)
+        notes = snapshot.notes
+        if reranker := self._reranker(snapshot):
+            windows = yield from reranker.windows(context, searches, maker.source(for_ranking=True), options.diverse)
+            pages = yield from reranked_pages(context, searches, windows, options, maker)
+        else:
+            plans, q_notes = yield from self._plans(context, [one.text for one in searches], snapshot.settings.prune)
+            pages, notes = (yield from plain_pages(context, searches, plans, options, maker)), notes + q_notes
+            if not any(search.filters for search in searches):
+                self._most_clauses = context.most_clauses
+        counts = (yield from totals(context, searches, pages)) if options.total else [None] * len(pages)
+        reasons = yield from _why_empty(context, searches, pages, options)
+        results = []
+        for at, (search, page, total) in enumerate(zip(searches, pages, counts, strict=True)):
+            hits, terms, own_notes = maker.hits(page.hits, page.words), [], [*notes, *reasons.get(at, ())]
+            if options.explain and reranker:
+                returned = {(hit.index, hit.id) for hit in hits}
+                shown = [hit for hit in page.hits if (hit["_index"], hit["_id"]) in returned]
+                texts = [field.target.text_of(hit) for field in context.fields for hit in shown]
+                terms = shown_terms(page.terms(), search.text, texts)
+            elif options.explain:
+                terms = page.terms()
+            if not reranker and any(field.analysis.is_too_long(search.text) for field in context.fields):
+                own_notes.append(f"The query is so long that words after about {MOST_ASKED_WORDS:,} were left out.")
+            if any(hit.numbering == "chunk" and (hit.lines or hit.passages) for hit in hits):
+                own_notes.append(
+                    "Line numbers count from the start of the chunk where its place in the file is unknown."
+                )
+            results.append(
+                SearchResult(hits=hits, total=total, q=page.q, terms=terms, notes=own_notes, words=page.words)
+            )
+        return results
+
+    def _plans(self, context: SearchContext, texts: list[str], prune: bool) -> Flow[tuple[list[Plan], list[str]]]:
+        """A plan for each text, and any note on how q was chosen."""
+        fields, settings, looked_up = context.fields, context.snapshot.settings, []
+        for field in fields:
+            looked_up.append(
+                (yield from field.look_up(texts, context.most_clauses // len(fields) // field.clause_cost))
+            )
+        q, form, notes = settings.q, settings.form, []
+        if q is None and (installed := next(filter(None, (field.scoring.installed for field in fields)), None)):
+            q, form = installed.q, installed.form
+        elif q is None and any(field.scoring.formulas for field in fields):
+            automatic = yield from self._keeper.automatic_q(context.snapshot)
+            q, notes = automatic.q, [automatic.note]
+        elif q is None:
+            # No search has had a hit yet, so there is nothing to rank.
+            q = 1.0
+        formulas = [_wanted_formula(field.scoring.current, q, form) for field in fields]
+        if len({formula.scale for formula in formulas}) > 1:
+            formulas = [replace(formula, scale=1.0) for formula in formulas]
+        plans = []
+        for at in range(len(texts)):
+            each = zip(fields.items(), looked_up, formulas, strict=True)
+            terms = [term for (field, weight), stacks, f in each for term in field.terms(stacks[at], f, weight)]
+            plans.append(Plan.of(terms, q, context.most_clauses, prune))
+        return plans, notes
+
+
+def _wanted_formula(current: Formula, q: float, form: IdfForm) -> Formula:
+    """The installed formula keeps its scale, so that its scores are the same as through `match`."""
+    return current if (current.q, current.form) == (q, form) else replace(current, q=q, form=form, scale=1.0)
+
+
+def _hit_maker(context: SearchContext, options: HitOptions) -> HitMaker:
+    return HitMaker(options, [field.target for field in context.fields], context.snapshot.locations)
+
+
+def _why_empty(
+    context: SearchContext, searches: list[Search], pages: list[Page], options: HitOptions
+) -> Flow[dict[int, list[str]]]:
+    """A note for each page with no hits. It says nothing of documents that the caller may not see."""
+    empty = [at for at, page in enumerate(pages) if options.count and not page.hits]
+    if not empty or options.start:
+        return {at: [f"The search has no more than {options.start:,} hits."] for at in empty}
+    name, first = context.snapshot.name, next(iter(context.fields))
+    fields = ", ".join(f"`{field.name}`" for field in context.fields)
+    terms: dict[int, dict[str, None]] = {at: {} for at in empty}
+    for field in context.fields:
+        for at, stacks in zip(
+            empty, (yield from field.analysis.analyze([searches[at].text for at in empty])), strict=True
+        ):
+            terms[at] |= dict.fromkeys(unstacked(stacks))
+    # An index that has had a hit is not empty, so most searches need no count.
+    tests = {-1: everything(), -2: has_field(first.name)} if not any(f.scoring.formulas for f in context.fields) else {}
+    tests |= {at: filtered(everything(), searches[at].filters) for at in empty if searches[at].filters and terms[at]}
+    replies = yield from context.search([counting(query) | {"track_total_hits": 1} for query in tests.values()])
+    none = {key for key, reply in zip(tests, replies, strict=True) if not total_of(reply)}
+    notes = {}
+    for at in empty:
+        if -1 in none:
+            note = f"`{name}` is empty. Index some documents, refresh, and search again."
+        elif -2 in none:
+            note = f"No document in `{name}` has text in `{first.name}`. Choose another field."
+        elif not terms[at]:
+            note = (
+                f"The analyzer of {fields} made no term of `{_quoted(searches[at].text)}`. Search for a word near it."
+            )
+        elif at in none:
+            note = "No document passes the filters, whatever the query. Check their values."
+        else:
+            which = "that passes the filters " if searches[at].filters else ""
+            note = f"No document {which}holds any of these terms in {fields}: {_quoted(', '.join(terms[at]))}."
+        notes[at] = [note]
+    return notes
+
+
+def _quoted(text: str) -> str:
+    return " ".join(text[:QUOTED_CHARACTERS].split()) + ("..." if len(text) > QUOTED_CHARACTERS else "")

@@ -1,0 +1,189 @@
+"""Keeping a searcher's snapshot current. Reading the index and opening the lexicon happen on other threads."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from qidf.cluster.client import Cluster
+from qidf.cluster.flow import Flow
+from qidf.errors import QidfError
+from qidf.lexicon.file import Lexicon
+from qidf.memo import BackgroundJobs
+from qidf.recommend.predictor import CAUTIOUS_Q, q_from_index
+from qidf.recommend.profiling import profile_of
+from qidf.search.options import SearcherSettings
+from qidf.search.snapshot import IndexDescription, IndexSnapshot
+
+log = logging.getLogger(__name__)
+#: A search waits for a new lexicon of up to this many bytes, which opens in a few milliseconds.
+AWAITED_LEXICON = 8 * 2**20
+#: The automatic q is estimated again once the index has grown or shrunk by this factor.
+NOTICEABLE_GROWTH = 1.25
+Result = TypeVar("Result")
+
+
+class FileState(NamedTuple):
+    """What changes whenever a file is written, replaced or made readable. All 0 for a missing file."""
+
+    size: int = 0
+    inode: int = 0
+    modified: int = 0
+    changed: int = 0
+
+    @classmethod
+    def of(cls, path: Path) -> "FileState":
+        try:
+            status = path.stat()
+        except OSError:
+            return cls()
+        return cls(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class AutomaticQ(NamedTuple):
+    q: float
+    note: str
+    #: The indices that it was estimated from, and how many documents they had.
+    indices: list[tuple[str, str | None]]
+    documents: int
+
+
+class SnapshotKeeper(BackgroundJobs):
+    """The only part of a searcher that sends requests itself. They carry the searcher's own credentials."""
+
+    def __init__(self, cluster: Callable[[], Cluster], settings: SearcherSettings) -> None:
+        """`cluster` is called where a flow runs, for a cluster that another thread can use."""
+        super().__init__()
+        self._cluster, self._settings = cluster, settings
+        self._snapshot: IndexSnapshot | None = None
+        #: The lexicon file when it was last opened, and the lexicon or why there is none.
+        self._file: FileState | None = None
+        self._opened: Lexicon | QidfError | None = None
+        self._automatic: AutomaticQ | None = None
+
+    def current(self) -> Flow[IndexSnapshot]:
+        if self._snapshot is None:
+            yield self._start("first reading", self._read_first)
+        elif time.monotonic() - self._snapshot.made >= self._settings.cache_seconds:
+            self._publish(keep_caches=False)
+            self._in_background("reading", partial(self._read_index, keep_caches=True))
+        if self._snapshot and (path := self._settings.lexicon) and (file := FileState.of(path)) != self._file:
+            opening = self._in_background("lexicon", self._reopen)
+            if file.size <= AWAITED_LEXICON:
+                yield opening
+        assert self._snapshot is not None
+        return self._snapshot
+
+    def renew(self, outdated: IndexSnapshot) -> Flow[None]:
+        """For a search that found the index to have changed, and must wait for what it is now."""
+        if self._snapshot and self._snapshot.description is outdated.description:
+            log.info("`%s` has changed, and is being read again.", outdated.name)
+            yield self._start("renewal", partial(self._read_index, keep_caches=False))
+
+    def replace_lexicon(self, failed: IndexSnapshot) -> Flow[bool]:
+        """For a search whose lexicon could not be read. False unless the file has changed since it was opened."""
+        path = self._settings.lexicon
+        if path and FileState.of(path) != self._file:
+            yield self._in_background("lexicon", self._reopen)
+        return self._snapshot is not None and self._snapshot.lexicon is not failed.lexicon
+
+    def automatic_q(self, snapshot: IndexSnapshot) -> Flow[AutomaticQ]:
+        field = next(iter(snapshot.fields))
+        indices, documents = [(one.name, one.settings.get("index.uuid")) for one in snapshot.indices], field.documents
+
+        def estimate(cluster: Cluster) -> AutomaticQ:
+            if profile := profile_of(replace(field.target, cluster=cluster)):
+                # This route scores by index-wide df, as one shard would.
+                q = q_from_index(replace(profile, shards=1))
+                note = f"q {q:g} was estimated from sampled documents. Pass it as q to skip that step."
+            else:
+                q, note = CAUTIOUS_Q, f"There are no sources to choose q by, so it is a cautious {CAUTIOUS_Q}."
+            log.info(note)
+            self._automatic = AutomaticQ(q, note, indices, documents)
+            return self._automatic
+
+        known = self._automatic
+        # A count of 1 also stands for one that is not yet known.
+        grown = known and documents > 1 and not 1 / NOTICEABLE_GROWTH < documents / known.documents < NOTICEABLE_GROWTH
+        if known is None or known.indices != indices or grown:
+            known = yield self._start("estimate", estimate)
+        assert known is not None
+        return known
+
+    def _start(self, name: str, work: Callable[[Cluster], Result]) -> Future[Result]:
+        return self.start(name, partial(work, self._cluster()))
+
+    def _in_background(self, name: str, work: Callable[[Cluster], None]) -> Future[None]:
+        def logged(cluster: Cluster) -> None:
+            try:
+                work(cluster)
+            except QidfError as error:
+                log.warning("Searching `%s` as it was last read: %s", self._settings.index, error)
+
+        return self._start(name, logged)
+
+    def _read_first(self, cluster: Cluster) -> None:
+        if self._snapshot is None:
+            self._open_lexicon()
+            if self._settings.require_lexicon and isinstance(self._opened, QidfError):
+                raise self._opened
+            self._read_index(cluster, keep_caches=False)
+
+    def _read_index(self, cluster: Cluster, keep_caches: bool) -> None:
+        field = self._opened.header.field if isinstance(self._opened, Lexicon) else None
+        if field is None and self._snapshot:
+            field = self._snapshot.description.field
+        self._publish(keep_caches, IndexDescription.read(cluster, self._settings, field))
+
+    def _open_lexicon(self) -> None:
+        if path := self._settings.lexicon:
+            # Read first, so that a change during the opening is noticed afterwards.
+            file = FileState.of(path)
+            try:
+                self._opened = Lexicon(path)
+            except QidfError as error:
+                self._opened = error
+            if self._snapshot:
+                self._publish(keep_caches=True)
+            self._file = file
+
+    def _reopen(self, cluster: Cluster) -> None:
+        self._open_lexicon()
+        snapshot, opened = self._snapshot, self._opened
+        assert snapshot is not None
+        if isinstance(opened, Lexicon) and (snapshot.notes or not snapshot.lexicon):
+            # It may have been built on an index, or a field, that the snapshot does not yet know.
+            self._read_index(cluster, keep_caches=True)
+
+    def _publish(self, keep_caches: bool, description: IndexDescription | None = None) -> None:
+        with self.lock:
+            before = self._snapshot
+            if before and (description is None or (keep_caches and description == before.description)):
+                description = before.description
+            assert description is not None
+            lexicon, notes = self._usable_lexicon(description)
+            kept = before if before and keep_caches and description is before.description else None
+            self._snapshot = IndexSnapshot(description, self._settings, lexicon, notes, kept)
+        for note in set(notes) - set(before.notes if before else ()):
+            log.info(note)
+
+    def _usable_lexicon(self, description: IndexDescription) -> tuple[Lexicon | None, list[str]]:
+        opened, settings = self._opened, self._settings
+        if isinstance(opened, Lexicon):
+            try:
+                opened.check(settings.index, description.indices, list(settings.fields) or [description.field])
+            except QidfError as error:
+                if settings.require_lexicon and self._snapshot is None:
+                    raise
+                opened = error
+        if not isinstance(opened, Lexicon):
+            return None, [f"Searching without the lexicon. {opened}"] if opened else []
+        if opened.is_of_another_generation(description.indices):
+            return opened, [
+                f"`{settings.index}` was replaced after {opened.path} was built. Run `qidf lexicon refresh`."
+            ]
+        return opened, []

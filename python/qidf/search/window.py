@@ -1,0 +1,40 @@
+"""What a ranker hands back for one text: the best hits in their final order, and how the rest follow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from qidf.cluster.dsl import any_of, in_indices
+from qidf.cluster.request import Json
+from qidf.search.results import TermWeight
+
+
+@dataclass
+class Window:
+    """It depends on the text and the filters alone, never on the page, so that page 2 continues page 1."""
+
+    #: As the engine gives them, with the ranker's score as `_score`.
+    hits: list[Json]
+    #: Matches all that a `match` of the text does, and what the lexicon adds. It has no filters. Hits beyond the
+    #: window follow in its order. It holds names from the lexicon, so it is not to be shown to the caller.
+    clause: Json
+    #: True where it is known that no hit lies beyond the window.
+    is_complete: bool
+    q: float
+    #: The weighted words by which a hit's best lines are found.
+    words: dict[str, float]
+    #: Called only for an explanation. The identifiers may be any of the lexicon's: those of no hit are dropped later.
+    terms: Callable[[], list[TermWeight]]
+    #: Empty, or for each hit what each signal added to its score.
+    reasons: list[dict[str, float]] = field(default_factory=list)
+
+    def all_clause(self) -> Json:
+        """Matches the hits in the window and beyond it. The ranker may have found a hit by its path alone."""
+        return any_of([self.clause, these_hits(self.hits)])
+
+
+def these_hits(hits: list[Json]) -> Json:
+    """The clause that matches just these hits. Two indices behind a name may have the same id."""
+    ids: dict[str, list[str]] = {}
+    for hit in hits:
+        ids.setdefault(hit["_index"], []).append(hit["_id"])
+    return any_of([{"bool": {"filter": [in_indices(index), {"ids": {"values": own}}]}} for index, own in ids.items()])
