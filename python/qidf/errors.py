@@ -9,7 +9,7 @@ import re
 from types import ModuleType
 
 #: Every other flag becomes the argument of the same name: `--max-terms` is `max_terms=`.
-PYTHON_NAMES = {"url": "the cluster's URL", "from": "`start=`"} | {
+PYTHON_NAMES = {"url": "the cluster's URL", "from": "`start=`", "filter": "`filters=`"} | {
     flag: f"`Connection({flag.replace('-', '_')}=)`"
     for flag in (
         *("api-key", "username", "password", "bearer-token", "aws-region", "aws-service", "cloud-id"),

@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
+from qidf import evaluate_q
 from qidf.errors import QidfError
+from qidf.judgments import path_matching
 from qidf.judgments.from_comments import judgments_from_comments
 from qidf.judgments.from_git import judgments_from_git
 from qidf.judgments.loading import read_qrels, read_queries
@@ -128,6 +130,117 @@ def test_a_scan_that_fails_is_released(lab, repo, tmp_path):
     with Relay(lab.url, rule) as relay, pytest.raises(QidfError, match="injected"):
         judgments_from_git(relay.url, index, repo, tmp_path)
     assert (relay.calls[-1].method, relay.calls[-1].path) == ("DELETE", "/_search/scroll")
+
+
+OTHERS = {"app": ["README", "src/f2.py", "app.py", "ui.py", "db.py"], "web": ["README", "a.js", "b.js", "c.js"]}
+OWN = {text: {f"shop {name}"[::-1] for name in names} for text, names in FROM_GIT.items()}
+OWN["Describe the shop to newcomers"] = {"shop README"[::-1]}
+
+
+def several(lab, place, own=(*NAMES, "README"), others=OTHERS):
+    """An index of the shop and other projects, with ids that say nothing. `place` gives a document's fields."""
+    files = [(project, name) for project, names in (others | {"shop": own}).items() for name in names]
+    return lab.index({f"{project} {name}"[::-1]: {"text": "shop"} | place(project, name) for project, name in files})
+
+
+@pytest.fixture(params=["scanned", "looked up"])
+def either_way(request, monkeypatch):
+    if request.param == "looked up":
+        monkeypatch.setattr(path_matching, "MOST_SCANNED", 0)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda project, name: {"path": name, "repo": project},
+        lambda project, name: {"path": name, "project_id": ["app", "web", "shop"].index(project)},
+        lambda project, name: {"metadata": {"source": f"/srv/{name}", "repository": f"acme/{project}"}},
+        lambda project, name: {"path": f"/srv/{project}/{name}"},
+    ],
+)
+def test_queries_get_only_their_own_repositorys_files_and_are_searched_in_it(lab, repo, tmp_path, place, either_way):
+    index = several(lab, place)
+    made = judgments_from_git(lab.url, index, repo, tmp_path)
+    assert judged(tmp_path) == OWN
+    result = evaluate_q(lab.url, index, queries=made.queries_file, qrels=made.qrels_file, q=[0.5], sweep_only=True)
+    # The one query with a word in the index ties on every document, and the shop's seven come last of sixteen.
+    assert result.runs[0].mrr == pytest.approx(1 / 7 / 4)
+
+
+def test_a_large_index_is_asked_for_the_paths_and_not_scanned(lab, repo, tmp_path, monkeypatch):
+    monkeypatch.setattr(path_matching, "MOST_SCANNED", 100)
+    monkeypatch.setattr(path_matching, "DOCUMENTS_SAMPLED", 10)
+    others = {"big": [f"file{number}" for number in range(500)]}
+    index, scanned = several(lab, lambda project, name: {"path": name, "repo": project}, others=others), []
+    add = path_matching._Matches.add
+    monkeypatch.setattr(path_matching._Matches, "add", lambda self, hits: add(self, scanned.extend(hits) or hits))
+    judgments_from_git(lab.url, index, repo, tmp_path)
+    assert (judged(tmp_path), len(scanned)) == (OWN, 10 + 7)
+
+
+def test_ids_tell_repositories_apart_where_no_field_does(lab, repo, tmp_path):
+    files = [(project, name) for project, names in (OTHERS | {"store": NAMES}).items() for name in names]
+    index = lab.index({f"{project}/{name}": {"text": "code", "path": name} for project, name in files})
+    judgments_from_git(lab.url, index, repo, tmp_path)
+    assert judged(tmp_path) == {text: {f"store/{name}" for name in names} for text, names in FROM_GIT.items()}
+
+
+@pytest.mark.parametrize(
+    ("field", "others", "cause"),
+    [
+        ("home", OTHERS, "several files at 'README', whose `home` is 'app', 'shop', 'web'"),
+        ("branch", {"next": [*NAMES, "README"]}, "whose `branch` is 'next', 'shop'"),
+    ],
+)
+def test_another_field_that_separates_namesakes_is_asked_for(lab, qidf, repo, tmp_path, field, others, cause):
+    index = several(lab, lambda project, name: {"path": name, field: project}, others=others)
+    command = ["judgments", "from-git", repo, index, "--output", tmp_path]
+    refusal = qidf(*command, status=1).stderr
+    assert cause in refusal and f"--filter on `{field}`" in refusal
+    qidf(*command, "--filter", f"{field}=shop")
+    assert judged(tmp_path) == OWN
+    written = {str(query.filters) for query in read_queries(tmp_path / "queries.jsonl").values()}
+    assert written == {str(({"match_phrase": {field: "shop"}},))}
+    assert judgments_from_git(lab.url, index, repo, tmp_path, repo_field=field).repo == "shop"
+
+
+def test_two_indices_with_the_same_paths_are_told_apart_by_a_filter(lab, repo, tmp_path):
+    new, old = (lab.index({f"{age}{name}": {"text": "code", "path": name} for name in NAMES}) for age in "ab")
+    with pytest.raises(QidfError, match="`filters=` on `_index`"):
+        judgments_from_git(lab.url, f"{new},{old}", repo, tmp_path)
+    judgments_from_git(lab.url, f"{new},{old}", repo, tmp_path, filters={"match_phrase": {"_index": new}})
+    assert judged(tmp_path)["Reuse a name for refunds"] == {"asrc/old.py"}
+
+
+def test_chunks_that_differ_in_kind_and_name_are_one_file(lab, repo, tmp_path):
+    parts = [("function", "main"), ("class", "Basket"), ("function", "close")]
+    files = [*NAMES, "src/gone.py"]
+    documents = {
+        f"{at}{name}"[::-1]: {"text": "code", "path": name, "kind": kind, "name": symbol}
+        for name in files
+        for at, (kind, symbol) in enumerate(parts)
+    }
+    assert judgments_from_git(lab.url, lab.index(documents), repo, tmp_path).judgments == 3 * 4
+
+
+@pytest.mark.parametrize(
+    ("others", "cause"),
+    [
+        ({"one": NAMES, "two": NAMES}, "'one' has 6 of the source's files, and 'two' has 6"),
+        (OTHERS, "The closest, 'app', has only 2 of"),
+    ],
+)
+def test_a_fork_or_a_repository_that_only_shares_a_readme_is_not_guessed_at(lab, repo, tmp_path, others, cause):
+    index = several(lab, lambda project, name: {"path": name, "repo": project}, own=(), others=others)
+    with pytest.raises(QidfError, match=f"{cause}.*`filters=` on `repo`"):
+        judgments_from_git(lab.url, index, repo, tmp_path)
+
+
+def test_a_comment_is_judged_in_its_own_repository_and_not_in_a_fork(lab, source, tmp_path):
+    index = lab.index({name: {"text": OPEN, "path": "door.py", "repo": name} for name in ("fork", "source")})
+    judgments_from_comments(lab.url, index, source, tmp_path)
+    assert judged(tmp_path) == {"Swing the door wide.": {"source"}}
+    assert [query.repo for query in read_queries(tmp_path / "queries.jsonl").values()] == ["source"]
 
 
 @pytest.fixture

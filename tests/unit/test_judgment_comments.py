@@ -3,7 +3,7 @@ import pytest
 
 from qidf.errors import QidfError
 from qidf.judgments.comments import Function, functions_in, summary_of
-from qidf.judgments.holding import Document, comment_in, holders
+from qidf.judgments.function_matching import Document, comment_in, holders
 
 SOURCES = {
     "a.go": "package a\n\n// Opens the\n// door.\n//\n// More.\n//go:noinline\nfunc (d D) open() {\n\tturn() // inner\n}",

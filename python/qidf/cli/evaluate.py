@@ -66,8 +66,8 @@ def _grid(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--sweep-only", is_flag=True, help="Leave out the alternatives and the token budgets, which take longest."
 )
-@click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]")
-@click.option("--repo-field", metavar="F", help="The field that names a document's repository.  [default: found]")
+@options.path_field
+@options.repo_field
 @click.option("--report", type=options.NEW_FILE, help="Write one self-contained HTML page.")
 @options.as_json
 @options.connected

@@ -11,7 +11,8 @@ from qidf.cli.terminal import paragraph, print_json, say
 from qidf.cluster.connection import Connection
 from qidf.judgments.from_comments import judgments_from_comments
 from qidf.judgments.from_git import judgments_from_git
-from qidf.judgments.making import DEFAULT_LIMIT, Judgments
+from qidf.judgments.result import Judgments
+from qidf.judgments.selection import DEFAULT_LIMIT
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 shared = options.together(
@@ -24,8 +25,10 @@ shared = options.together(
         type=click.Path(file_okay=False, writable=True, path_type=Path),
         help="The folder for queries.jsonl and qrels.tsv.",
     ),
-    click.option("--path-field", metavar="F", help="The field that holds a file's path, or _id.  [default: found]"),
+    options.path_field,
+    options.repo_field,
     options.field,
+    options.filters,
     click.option("--limit", type=click.IntRange(1), default=DEFAULT_LIMIT, show_default=True, help="The most queries."),
     click.option("--seed", type=int, default=0, show_default=True, help="Another seed chooses other queries."),
     options.as_json,
@@ -71,12 +74,16 @@ def show(result: Judgments, as_json: bool, origins: str, field: str | None) -> N
         return
     say(f"Wrote {result.queries:,} queries and {result.judgments:,} judgments, made by a script.", bold=True)
     how = f"by `{result.path_field}`"
+    if result.repo:
+        how += f", in the repository `{result.repo}`"
     if result.added_prefix:
         how += f", under `{result.added_prefix}`"
     if result.removed_prefix:
         how += f", without `{result.removed_prefix}`"
     paragraph(f"Matched {result.matched_files:,} of {result.files:,} files to `{result.index}` {how}.", "- ")
     paragraph(f"{result.matched:,} of {result.candidates:,} usable {origins} belong to those files.", "- ")
+    if result.filtered:
+        paragraph("Each query's metadata keeps `qidf evaluate` to that part of the index.", "- ")
     if result.not_found:
         paragraph(f"Passed over {result.not_found:,} whose function is in no document of its file.", "- ")
     if result.left_out:

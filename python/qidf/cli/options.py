@@ -1,6 +1,7 @@
 """The options that several commands share, each declared once."""
 
 import functools
+import json
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import click
 
 from qidf.cluster.connection import Connection
+from qidf.cluster.request import Json
 from qidf.errors import QidfError
 from qidf.weighting import checked_q
 
@@ -76,11 +78,32 @@ def parse_q(text: str) -> float:
         raise click.BadParameter(str(error)) from None
 
 
+def parse_filter(text: str) -> Json:
+    if text.lstrip().startswith("{"):
+        try:
+            return dict(json.loads(text))
+        except (ValueError, RecursionError) as error:
+            raise click.BadParameter(f"{text[:80]!r} is not valid JSON: {error}.") from None
+    name, mark, value = text.partition("=")
+    if not (name and mark):
+        raise click.BadParameter(f"write FIELD=VALUE or a query clause in JSON, not {text!r}.")
+    # On a keyword, a number or a date, this is an exact match.
+    return {"match_phrase": {name: value}}
+
+
 index = click.argument("index")
 field = click.option("--field", metavar="F", help="The text field. Needed only where the index has several.")
 path_field = click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]")
 repo_field = click.option("--repo-field", metavar="F", help="The field that names the repository.  [default: found]")
 line_field = click.option("--line-field", metavar="F", help="The field with a chunk's first line.  [default: found]")
+filters = click.option(
+    "--filter",
+    "filters",
+    multiple=True,
+    metavar="FIELD=VALUE|JSON",
+    callback=lambda ctx, param, texts: [parse_filter(text) for text in texts],
+    help="Only documents that match. May be repeated.",
+)
 q = click.option(
     "--q",
     default="auto",
@@ -90,7 +113,7 @@ q = click.option(
 )
 idf = click.option("--idf", type=click.Choice(["lucene", "rsj"]), default="lucene", show_default=True, help="IDF form.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-queries = click.option("--queries", type=FILE, help="Your users' queries: a log of plain lines, or BEIR, TREC or CSV.")
+queries = click.option("--queries", type=FILE, help="Your users' queries: a log, a slow log, or BEIR, TREC or CSV.")
 qrels = click.option("--qrels", type=FILE, help="Judgments for --queries, as BEIR, TREC or CSV.")
 method = click.option(
     "--method",

@@ -24,19 +24,6 @@ SHOWN_IDENTIFIERS, SHOWN_REASONS, SHOWN_NOTES = 6, 6, 5
 IDS_ONLY: dict[str, Any] = {"source": False, "highlight": False, "lines": 0, "total": False}
 
 
-def parse_filter(text: str) -> Json:
-    if text.lstrip().startswith("{"):
-        try:
-            return dict(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            raise click.BadParameter(f"{text[:80]!r} is not valid JSON: {error}.") from None
-    name, mark, value = text.partition("=")
-    if not (name and mark):
-        raise click.BadParameter(f"write FIELD=VALUE or a query clause in JSON, not {text!r}.")
-    # On a keyword, a number or a date, this is an exact match.
-    return {"match_phrase": {name: value}}
-
-
 @click.command("search")
 @options.index
 @click.argument("text", required=False)
@@ -48,14 +35,7 @@ def parse_filter(text: str) -> Json:
 @click.option("--from", "start", type=click.IntRange(0), default=0, metavar="N", help="Skip the first N hits.")
 @click.option("--total", is_flag=True, help="Also count all the hits.")
 @click.option("--budget", type=click.IntRange(1), metavar="TOKENS", help="Fit the hits, or excerpts, in this many.")
-@click.option(
-    "--filter",
-    "filters",
-    multiple=True,
-    metavar="FIELD=VALUE|JSON",
-    callback=lambda ctx, param, texts: [parse_filter(text) for text in texts],
-    help="Only documents that match. May be repeated.",
-)
+@options.filters
 @click.option("--source", multiple=True, metavar="F", help="A source field to include in --json. May be repeated.")
 @click.option("--highlight", is_flag=True, help="Include the engine's highlights in --json.")
 @click.option("--lines", type=click.IntRange(1), default=3, show_default=True, help="Matching lines shown for a hit.")
@@ -117,14 +97,15 @@ def command(
 
 def write_all(searcher: Searcher, queries: Path, run: Path, filters: list[Json], wanted: HitOptions) -> int:
     from qidf.judgments.filters import with_filters
-    from qidf.judgments.loading import read_queries
+    from qidf.judgments.loading import load_queries
     from qidf.judgments.writing import write_run
 
-    read = read_queries(queries)
+    given = load_queries(queries)
+    read = given.queries
     description = searcher.run(searcher.flows.snapshot()).description
     each, counts = with_filters(description.target, list(read.values()), description.locations)
     searches = (Search(query.text, [*filters, *query.filters], query.leave_out) for query in each)
-    notes = dict.fromkeys(counts.notes())
+    notes = dict.fromkeys([*given.notes, *counts.notes()])
 
     def rankings() -> Iterator[tuple[str, list[tuple[str, float]]]]:
         with progress.task("Searching", len(read)) as advance:

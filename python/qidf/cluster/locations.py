@@ -58,9 +58,8 @@ class LocationFields:
     ) -> "LocationFields":
         """From the mapping alone, with no request. A field that is named is checked, and used as it is."""
         fields = {name: field for index in target.indices for name, field in index.fields.items()}
-        own = [
-            f for f in fields.values() if f.root == f.name and not f.nested_in and f.name != fields[target.field].root
-        ]
+        text = fields[target.field].root if target.field else None
+        own = [f for f in fields.values() if f.root == f.name and not f.nested_in and f.name != text]
 
         def chosen(named: str | None, usual: str, types: Sequence[str] | None) -> str | None:
             if named is None:

@@ -3,6 +3,7 @@
 import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,15 @@ def _git(repo: Path, *arguments: str) -> str:
         reason = " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ").rstrip(".")
         raise QidfError(f"git cannot read {repo}: {reason}. Name a git repository that has commits.")
     return done.stdout.decode(errors="replace")
+
+
+def names_of(folder: Path) -> set[str]:
+    """What an index may call the repository in `folder`: the folder's name and, in a clone, the origin's."""
+    names = {folder.resolve().name}
+    with suppress(QidfError):
+        origin = _git(folder, "config", "--get", "remote.origin.url")
+        names.add(re.split("[/:]", origin.strip().rstrip("/"))[-1].removesuffix(".git"))
+    return names - {""}
 
 
 def tracked_files(repo: Path) -> list[str]:

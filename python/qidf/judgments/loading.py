@@ -105,13 +105,16 @@ def load_judged(queries: Queries, qrels: Qrels) -> QuerySet:
     else:
         grades = {str(key): {str(document): grade for document, grade in row.items()} for key, row in qrels.items()}
     unjudged, last_unjudged = 0, None
+    #: For a text that the judgments name, the first query that has it.
     by_text: dict[str, str] = {}
+    spelled = {" ".join(key.split()): key for key in grades}
 
     def judged(entries: Iterable[Entry]) -> Iterator[Entry]:
         nonlocal unjudged, last_unjudged
         for line, key, query, index in entries:
-            key, text = str(line) if key is None else key, (query if isinstance(query, str) else query.text).strip()
-            if not key or key in grades or (text in grades and by_text.setdefault(text, key) == key):
+            key = str(line) if key is None else key
+            text = spelled.get(" ".join((query if isinstance(query, str) else query.text).split()))
+            if not key or key in grades or (text and by_text.setdefault(text, key) == key):
                 yield line, key, query, index
             elif key != last_unjudged:  # A sheet of ratings has a row for each of a query's documents.
                 unjudged, last_unjudged = unjudged + 1, key
