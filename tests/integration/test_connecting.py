@@ -1,19 +1,27 @@
+import asyncio
 import base64
 import hashlib
+import io
 import json
 import logging
+import re
 import ssl
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
 import trustme
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
+from awscrt import auth as crt
+from awscrt.http import HttpHeaders, HttpRequest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from opensearchpy import OpenSearch
 
 from qidf import ClusterError, Connection, QidfError, install_similarity, recommend_q, rollback, status
 from qidf.cluster import client
+from qidf.cluster.request import Request, path
 from qidf.throwaway.node import free_port
 from support.relay import Relay, error
 
@@ -107,27 +115,56 @@ def test_a_cloud_id_names_the_host_and_port(url, index, authority):
         assert not status(Connection(cloud_id=cloud_id, insecure=True), index).installed
 
 
-def test_aws_requests_carry_a_valid_signature(url, index, monkeypatch, tmp_path):
-    for name, value in {
-        "ACCESS_KEY_ID": "AKIDTEST",
-        "SECRET_ACCESS_KEY": SECRET,
-        "CONFIG_FILE": str(tmp_path / "none"),
-    }.items():
+def signature_by_awscrt(call, service):
+    """What Amazon computes from the request as it arrived. botocore, which signed it, has no part in this."""
+    names = re.search(r"SignedHeaders=([^,]+)", call.headers["authorization"])[1].split(";")
+    own = [(name, call.headers[name]) for name in names if not name.startswith("x-amz-")]
+    config = crt.AwsSigningConfig(
+        credentials_provider=crt.AwsCredentialsProvider.new_static("AKIDTEST", SECRET, "token"),
+        region="eu-west-1",
+        service=service,
+        date=datetime.strptime(call.headers["x-amz-date"] + "+0000", "%Y%m%dT%H%M%SZ%z"),
+        signed_body_header_type=crt.AwsSignedBodyHeaderType.X_AMZ_CONTENT_SHA_256,
+    )
+    request = HttpRequest(call.method, call.target, HttpHeaders(own), io.BytesIO(call.body))
+    return crt.aws_sign_request(request, config).result().headers.get("authorization")
+
+
+@pytest.mark.parametrize("service", ["es", "aoss"])
+def test_aws_signatures_match_an_independent_signers(url, index, monkeypatch, tmp_path, service):
+    given = {"ACCESS_KEY_ID": "AKIDTEST", "SECRET_ACCESS_KEY": SECRET, "SESSION_TOKEN": "token"}
+    for name, value in (given | {"CONFIG_FILE": str(tmp_path / "none")}).items():
         monkeypatch.setenv(f"AWS_{name}", value)
+    odd = Request("GET", path(f"{index}*,é +%:~", "_field_caps"), {"fields": "a b,*+é:~/", "ignore_unavailable": True})
     with Relay(url) as relay:
-        recommend_q(Connection(relay.url, aws_region="eu-west-1"), f"{index}*")
+        connection = Connection(relay.url, aws_region="eu-west-1", aws_service=service)
+        status(connection, index)
+        recommend_q(connection, f"{index}*")
+        client.Cluster(connection).read_if_allowed(odd)
+        asyncio.run(client.AsyncCluster(connection).read_if_allowed(odd))
+    assert relay.calls[-1].target == relay.calls[-2].target
     for call in relay.calls:
-        scope, names, signature = (part.partition("=")[2] for part in call.headers["authorization"].split(", "))
-        assert scope.endswith("/eu-west-1/es/aws4_request")
-        assert call.headers["x-amz-content-sha256"] == hashlib.sha256(call.body).hexdigest()
-        received = AWSRequest(
-            call.method, relay.url + call.target, {n: call.headers[n] for n in names.split(";")}, call.body
-        )
-        received.context["timestamp"] = call.headers["x-amz-date"]
-        signer = SigV4Auth(Credentials("AKIDTEST", SECRET), "es", "eu-west-1")
-        assert (
-            signer.signature(signer.string_to_sign(received, signer.canonical_request(received)), received) == signature
-        )
+        assert call.headers["authorization"] == signature_by_awscrt(call, service), call.target
+
+
+def test_a_ca_like_the_one_that_elasticsearch_generates_is_trusted_on_python_3_13(url, index, tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=No key usage")
+    dates = datetime(2020, 1, 1), datetime(2090, 1, 1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
+    builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+    builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    (tmp_path / "ca.pem").write_bytes(pem := builder.sign(key, SHA256()).public_bytes(Encoding.PEM))
+    authority = trustme.CA.from_pem(pem, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    authority.issue_cert("127.0.0.1").configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+
+    def as_in_python_3_13(*arguments, create=ssl.create_default_context, **options):
+        strict = create(*arguments, **options)
+        strict.verify_flags |= ssl.VERIFY_X509_STRICT
+        return strict
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    with Relay(url, tls=context) as relay:
+        assert not status(Connection(relay.url, ca_cert=tmp_path / "ca.pem"), index).installed
 
 
 @pytest.mark.parametrize("passing", [429, 502, 503, 504])

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 
 from qidf.cluster.engine import Engine
 from qidf.cluster.failures import incompleteness, refusal
+from qidf.cluster.process_local import lazy
 from qidf.cluster.request import Json, Reply, Request
 from qidf.cluster.splitting import halves, joined
 from qidf.cluster.transport import AsyncTransport, Transport, async_transport_for, transport_for
@@ -80,13 +81,10 @@ class Cluster(_Exchanges):
 
     def __init__(self, source: object = None, *, transport: Transport | None = None) -> None:
         self._transport = transport or transport_for(source)
-        self._engine: Engine | None = None
 
-    @property
+    @lazy
     def engine(self) -> Engine:
-        # Not a `cached_property`. On Python 3.11 that holds a lock while it waits, which a fork would inherit.
-        self._engine = self._engine or Engine.from_banner(self.read(Request("GET", "/")))
-        return self._engine
+        return Engine.from_banner(self.read(Request("GET", "/")))
 
     def send(self, request: Request) -> Json:
         """Send a request once."""

@@ -72,6 +72,11 @@ def failure(request: Request, status: int, reply: Any, secrets: tuple[str, ...])
         message = f"There is no index or alias `{index}`. Check the name; GET _cat/indices lists them."
     elif kind == "index_closed_exception":
         message = f"The index `{index}` is closed. `qidf status {index}` says whether qidf closed it."
+    elif status == 400 and "preference" in reason and "_shards:" in f"{request.params}{request.body}":
+        message = (
+            f"This host takes no `preference` ({reason.rstrip('.')}), so the shards of an index cannot be read one by "
+            "one. Use an index of one shard, or `qidf search`."
+        )
     elif status == 413:
         message = (
             f"The host refuses {call} as too large (413), at {len(request.payload or b''):,} bytes. "
@@ -107,8 +112,12 @@ def incompleteness(request: Request, reply: Json, secrets: tuple[str, ...]) -> C
         # A search counts a shard that is away as neither successful nor failed. Only searches report `skipped`.
         missing = shards["total"] - shards["successful"] if "skipped" in shards else 0
         if lost := max(shards.get("failed", 0), missing):
-            detail = _cause(shards["failures"][0].get("reason"))[1] if shards.get("failures") else "not available"
-            return failure(request, 503, f"{lost} of {shards['total']} shards failed ({detail})", secrets)
+            kind, detail = _cause(shards["failures"][0].get("reason") if shards.get("failures") else "not available")
+            reason = f"{lost} of {shards['total']} shards failed ({detail})"
+            # One index of several may refuse what the others take. Trying again would not help.
+            if kind in ("illegal_argument_exception", "query_shard_exception"):
+                return failure(request, 400, {"type": kind, "reason": reason}, secrets)
+            return failure(request, 503, reason, secrets)
         if part.get("timed_out"):
             return failure(request, 504, "it timed out, so its answer is partial", secrets)
     return None

@@ -17,6 +17,19 @@ Value = TypeVar("Value")
 _inherited: list[Any] = []
 
 
+class lazy(Generic[Value]):
+    """A `cached_property` with no lock. Python 3.11's holds one for the whole class, which a fork would inherit."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: object, kind: type | None = None) -> Value:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value = vars(owner)[self._compute.__name__] = self._compute(owner)
+        return value
+
+
 class ProcessLocal(Generic[Value]):
     """Made on first use in each process. It takes no lock, since a fork could leave one held for ever."""
 

@@ -1,5 +1,6 @@
 """The search requests: one search, many at once, and a scan."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -10,7 +11,7 @@ from more_itertools import constrained_batches, flatten
 from qidf.cluster.client import Cluster, concurrently
 from qidf.cluster.dsl import counting
 from qidf.cluster.request import Json, Request, path
-from qidf.errors import QidfError
+from qidf.errors import ClusterError, QidfError
 
 #: Small managed nodes cap a request at 10 MiB.
 REQUEST_BYTES = 2 * 2**20
@@ -33,7 +34,8 @@ class Address(NamedTuple):
         return cls(hit["_index"], hit["_id"], hit.get("_routing"))
 
     def in_request(self) -> Json:
-        return {"_index": self.index, "_id": self.id} | ({"routing": self.routing} if self.routing else {})
+        """The index goes in the URL. A cluster may refuse one that is named in a request's body."""
+        return {"_id": self.id} | ({"routing": self.routing} if self.routing else {})
 
 
 def hits_of(reply: Json) -> list[Json]:
@@ -75,10 +77,22 @@ def search_many(
         yield from reply["responses"]
 
 
+def result_window_in(error: ClusterError) -> int:
+    """The `index.max_result_window` that a search was refused by, or 0 for any other error."""
+    stated = re.search(r"(?:window|size) is too large, .*?equal to: \[(\d+)\]", str(error))
+    return int(stated[1]) if stated else 0
+
+
 def scan(cluster: Cluster, index: str, body: Json, **params: str) -> Generator[list[Json], None, None]:
     """Every hit, a page at a time. Close the generator to release the scroll."""
     first = Request("POST", path(index, "_search"), params | {"scroll": SCROLL_TIME}, body | {"sort": ["_doc"]})
-    reply = cluster.read(first)
+    try:
+        reply = cluster.read(first)
+    except ClusterError as error:
+        if not 0 < (window := result_window_in(error)) < body.get("size", 10):
+            raise
+        yield from scan(cluster, index, body | {"size": window}, **params)
+        return
     try:
         while hits := hits_of(reply):
             yield hits

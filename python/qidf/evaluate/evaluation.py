@@ -11,7 +11,6 @@ from qidf import progress
 from qidf.cluster.client import connect
 from qidf.cluster.dsl import filtered, match_query, statistics_of
 from qidf.cluster.locations import LocationFields
-from qidf.cluster.request import Json, Request
 from qidf.cluster.searching import Address, hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
@@ -35,11 +34,6 @@ SPOT_CHECKS = 30
 SEARCHES_AT_ONCE = 200
 
 
-def _read(target: Target, addresses: list[Address], fields: list[str]) -> list[Json]:
-    wanted = {"docs": [address.in_request() | {"_source": fields} for address in addresses]}
-    return target.cluster.read(Request("POST", "/_mget", {"realtime": False}, wanted))["docs"] if addresses else []
-
-
 def _examples(
     sweep: Sweep, locations: LocationFields, before: list[Ranking], after: list[Ranking], sign: int
 ) -> list[Example]:
@@ -48,7 +42,7 @@ def _examples(
     change = sign * (sweep.ndcg[sweep.best_row] - sweep.ndcg[0])
     chosen = [int(at) for at in np.argsort(-change, kind="stable")[:EXAMPLES] if change[at] > 0]
     shown = list(dict.fromkeys(address for at in chosen for run in (before, after) for address in run[at].addresses))
-    documents = dict(zip(shown, _read(target, shown, [*target.source_paths, *locations.source_paths]), strict=True))
+    documents = dict(zip(shown, target.sources_of(shown, [*target.source_paths, *locations.source_paths]), strict=True))
 
     def hits(addresses: list[Address], at: int) -> list[Hit]:
         return [

@@ -13,9 +13,9 @@ import numpy as np
 from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.dsl import LARGEST_PAGE, MOST_CLAUSES, any_of, filtered, in_indices, in_shard, term_query
+from qidf.cluster.dsl import LARGEST_PAGE, MOST_CLAUSES, any_of, filtered, in_indices, term_query
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, hits_of, search_many
+from qidf.cluster.searching import Address, hits_of, search, search_many
 from qidf.replay.queries import AnalyzedQueries
 from qidf.weighting import Formula, boost
 
@@ -32,7 +32,12 @@ class Found(NamedTuple):
 
     shard: int
     number: int
-    sequence: int
+    #: What it is known by: its sequence number or, where the index bars those, its address after all.
+    key: int | Address
+
+    @classmethod
+    def of(cls, shard: int, hit: Json) -> "Found":
+        return cls(shard, hit["sort"][1], Address.of(hit) if "_id" in hit else hit["sort"][2])
 
 
 def _search_of_shard(
@@ -41,17 +46,21 @@ def _search_of_shard(
     target, shard = analyzed.target, analyzed.shards.shards[at]
     if len(target.indices) > 1:
         query = filtered(query, in_indices(target.indices[shard.index].name))
-    body = {"query": query, "size": size, "sort": [*sort, "_doc", "_seq_no"], "track_total_hits": False}
-    return in_shard(shard.number), body | {"_source": False, "stored_fields": stored}
+    order = [*sort, "_doc", "_seq_no"] if target.has_sequence_numbers else [*sort, "_doc"]
+    body = {"query": query, "size": min(size, target.largest_page), "sort": order, "track_total_hits": False}
+    return target.in_shard(shard.number), body | {"_source": False, "stored_fields": stored}
 
 
 def _identify(analyzed: AnalyzedQueries, hits: set[Found]) -> dict[Found, Candidate]:
     """Read each distinct document's id once. One that was rewritten meanwhile is left out."""
     target, known = analyzed.target, {}
-    groups = [batch for _, own in groupby(sorted(hits), key=lambda found: found.shard) for batch in chunked(own, 500)]
+    if not target.has_sequence_numbers:
+        return {one: Candidate(one.key, one.shard, one.number) for one in hits if isinstance(one.key, Address)}
+    most = max(min(500, target.largest_page // 2), 1)
+    groups = [batch for _, own in groupby(sorted(hits), key=lambda found: found.shard) for batch in chunked(own, most)]
     work = (
         _search_of_shard(
-            analyzed, own[0].shard, {"terms": {"_seq_no": [f.sequence for f in own]}}, LARGEST_PAGE, [], "_routing"
+            analyzed, own[0].shard, {"terms": {"_seq_no": [f.key for f in own]}}, LARGEST_PAGE, [], "_routing"
         )
         for own in groups
     )
@@ -60,7 +69,7 @@ def _identify(analyzed: AnalyzedQueries, hits: set[Found]) -> dict[Found, Candid
         exact = {tuple(hit["sort"]): hit for hit in hits_of(reply)}
         by_sequence = {sequence: hit for (_, sequence), hit in exact.items()}
         for found in group:
-            if hit := exact.get(found[1:]) or by_sequence.get(found.sequence):
+            if hit := exact.get(found[1:]) or by_sequence.get(found.key):
                 known[found] = Candidate(Address.of(hit), found.shard, found.number)
     return known
 
@@ -79,6 +88,7 @@ def gather(
     even = len(target.indices) == 1 and not any(shard.routing for shard in shards)
     share = depth / len(shards)
     size = min(depth, math.ceil(share + 2.5 * math.sqrt(share))) if even else depth
+    by_sequence = target.has_sequence_numbers
 
     def searches(query: int, anchor: int, at: int) -> tuple[Json, Json]:
         counts = analyzed.counts[query]
@@ -91,18 +101,31 @@ def gather(
             for column, factor in zip(columns[heaviest].tolist(), boosts.tolist(), strict=True)
         ]
         within = filtered(any_of(should), analyzed.queries[query].filters)
-        return _search_of_shard(analyzed, at, within, size, ["_score"], "_none_")
+        return _search_of_shard(analyzed, at, within, size, ["_score"], "_none_" if by_sequence else "_routing")
 
-    def top(replies: Iterator[Json]) -> Iterator[Found]:
-        hits = [(at, hit["sort"]) for at in range(len(shards)) for hit in next(replies).get("hits", {}).get("hits", [])]
-        return (Found(at, *sort[1:]) for at, sort in sorted(hits, key=lambda pair: -pair[1][0])[:depth])
+    def hits_in(reply: Json, query: int, anchor: int, at: int) -> list[Json]:
+        """All `size` of them, where the index allows only smaller pages."""
+        hits: list[Json] = reply.get("hits", {}).get("hits", [])
+        page = hits
+        while len(page) == target.largest_page and len(hits) < size:
+            header, body = searches(query, anchor, at)
+            page = hits_of(search(target.cluster, target.name, body | {"search_after": hits[-1]["sort"]}, **header))
+            hits = hits + page
+        return hits[:size]
+
+    def top(replies: Iterator[Json], query: int, anchor: int) -> Iterator[Found]:
+        hits = [(at, hit) for at in range(len(shards)) for hit in hits_in(next(replies), query, anchor, at)]
+        return (Found.of(at, hit) for at, hit in sorted(hits, key=lambda pair: -pair[1]["sort"][0])[:depth])
 
     work = (searches(q, anchor, at) for q in chosen for anchor in range(len(anchors)) for at in range(len(shards)))
-    replies = search_many(target.cluster, target.name, work, per_request=100, keep="responses.hits.hits.sort")
+    keep = ",".join(
+        f"responses.hits.hits.{key}" for key in ("sort", "_id", "_index", "_routing")[: 1 if by_sequence else 4]
+    )
+    replies = search_many(target.cluster, target.name, work, per_request=100, keep=keep)
     pools = []
     with progress.task("Searching", len(chosen)) as advance:
-        for _ in chosen:
-            pools.append([found for _ in anchors for found in top(replies)])
+        for query in chosen:
+            pools.append([found for anchor in range(len(anchors)) for found in top(replies, query, anchor)])
             advance(1)
     known = _identify(analyzed, {found for pool in pools for found in pool})
     return [list({known[found].address: known[found] for found in pool if found in known}.values()) for pool in pools]

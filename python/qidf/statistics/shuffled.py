@@ -21,21 +21,27 @@ class Shuffled:
         self._after: Json = {}
 
     def addresses(self, count: int) -> Iterator[Address]:
-        shuffled = {"query": has_field(self._target.field), "random_score": {"seed": 1, "field": "_seq_no"}}
-        body = {
-            "query": {"function_score": shuffled | {"boost_mode": "replace"}},
-            "sort": ["_score", "_seq_no"],
-            "_source": False,
-            "track_total_hits": False,
-        }
-        for start in range(0, count, PAGE):
-            page = {"size": min(PAGE, count - start)} | self._after
-            found = hits_of(search(self._target.cluster, self._name, body | page, preference=SAME_COPIES))
+        target = self._target
+        body = _random_order(target) | {"_source": False, "track_total_hits": False}
+        params = {"preference": SAME_COPIES} if target.takes_preference else {}
+        size = min(PAGE, target.largest_page)
+        for start in range(0, count, size):
+            page = {"size": min(size, count - start)} | self._after
+            found = hits_of(search(target.cluster, self._name, body | page, **params))
             if found:
                 self._after = {"search_after": found[-1]["sort"]}
             yield from map(Address.of, found)
-            if len(found) < PAGE:
+            if len(found) < size:
                 return
+
+
+def _random_order(target: Target) -> Json:
+    documents = {"query": has_field(target.field)}
+    if target.has_sequence_numbers:
+        scoring = {"random_score": {"seed": 1, "field": "_seq_no"}, "boost_mode": "replace"}
+        return {"query": {"function_score": documents | scoring}, "sort": ["_score", "_seq_no"]}
+    # This goes by Lucene's numbers for the documents, so the order holds only until segments merge.
+    return {"query": {"script_score": documents | {"script": {"source": "randomScore(1)"}}}, "sort": ["_score", "_doc"]}
 
 
 def sampled_texts(target: Target, most: int) -> list[str]:

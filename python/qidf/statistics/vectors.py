@@ -1,14 +1,15 @@
 """Term vectors: the terms of given documents, as the index analyzer made them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 from more_itertools import chunked
 
 from qidf.cluster.client import concurrently
-from qidf.cluster.request import Json, Request
+from qidf.cluster.request import Json, Request, path
 from qidf.cluster.searching import Address, requestfuls
-from qidf.cluster.target import Target
-from qidf.errors import QidfError
+from qidf.cluster.target import Index, Target
+from qidf.errors import ClusterError, QidfError
 
 TOKENS_PER_REQUEST = 40_000
 DOCUMENTS_PER_REQUEST = 400
@@ -25,19 +26,31 @@ def batch_size(mean_length: float) -> int:
 
 def artificial(target: Target, values: Sequence[str] | str, index: int = 0) -> Json:
     """A document that is not in the index, with `values` in the target's field."""
-    return {"doc": {target.indices[index].fields[target.field].root: values}}
+    chosen = target.indices[index]
+    return {"doc": _timestamp(chosen) | {chosen.fields[target.field].root: values}}
 
 
-def _request(target: Target, documents: Sequence[Json], positions: bool) -> list[Json]:
-    params = {"fields": target.field, "realtime": False} | BARE | {"positions": positions}
-    reply = target.cluster.read(Request("POST", "/_mtermvectors", params, {"docs": documents}))  # type: ignore[arg-type]
-    return [document.get("term_vectors", {}).get(target.field, {}).get("terms", {}) for document in reply["docs"]]
+def _timestamp(index: Index) -> Json:
+    """A data stream refuses a document without one. A reader knows a stream's index only by its name."""
+    if not (index.data_stream or ".ds-" in index.name):
+        return {}
+    dates = [name for name, field in index.fields.items() if field.type in ("date", "date_nanos")]
+    # OpenSearch lets a stream name another field.
+    named = index.mappings.get("_data_stream_timestamp", {}).get("timestamp_field", {}).get("name")
+    names = [named] if named else ["@timestamp"] if "@timestamp" in dates else dates
+    return dict.fromkeys(names, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z"))
+
+
+def _options(target: Target, positions: bool) -> Json:
+    return {"fields": target.field} | BARE | {"positions": positions}
+
+
+def _terms_in(documents: Iterable[Json], field: str) -> list[Json]:
+    return [document.get("term_vectors", {}).get(field, {}).get("terms", {}) for document in documents]
 
 
 def _texts(target: Target, addresses: Sequence[Address]) -> list[str]:
-    documents = [address.in_request() | {"_source": target.source_paths} for address in addresses]
-    reply = target.cluster.read(Request("POST", "/_mget", {"realtime": False}, {"docs": documents}))
-    return list(map(target.text_of, reply["docs"]))
+    return list(map(target.text_of, target.sources_of(addresses, target.source_paths)))
 
 
 def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -> Iterator[str]:
@@ -47,12 +60,22 @@ def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -
 
 def analyzed(target: Target, texts: Iterable[str], positions: bool = False) -> Iterator[Json]:
     """The term vector that each text would have as a document, as far as one request can carry the text."""
-    # Any routing will do, but an index may require one.
-    place = {"_index": target.indices[0].name, "routing": "0"}
-    for batch in requestfuls(
-        (place | artificial(target, text[:LONGEST_SENT]) for text in texts), DOCUMENTS_PER_REQUEST
-    ):
-        yield from _request(target, batch, positions)
+    place, routing = path(target.name_of(target.indices[0].name), "_mtermvectors"), dict[str, str]()
+
+    def read(batch: Sequence[Json]) -> Json:
+        body = {"docs": [document | routing for document in batch]}
+        return target.cluster.read(Request("POST", place, {"realtime": False} | _options(target, positions), body))
+
+    for batch in requestfuls((artificial(target, text[:LONGEST_SENT]) for text in texts), DOCUMENTS_PER_REQUEST):
+        try:
+            reply = read(batch)
+        except ClusterError as error:
+            if error.kind != "routing_missing_exception":
+                raise
+            # Any routing will do. It is sent only on demand, since a serverless host or a routed alias refuses one.
+            routing["routing"] = "0"
+            reply = read(batch)
+        yield from _terms_in(reply["docs"], target.field)
 
 
 def term_vectors(
@@ -62,7 +85,7 @@ def term_vectors(
 
     def read(batch: list[Address], positions: bool) -> list[Json]:
         if len(target.source_paths) == 1:
-            return _request(target, [address.in_request() for address in batch], positions)
+            return _terms_in(target.read_each("_mtermvectors", batch, _options(target, positions)), target.field)
         # The engine rebuilds a vector from the field's own source, and misses what `copy_to` added.
         return list(analyzed(target, _texts(target, batch), positions))
 

@@ -4,6 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
+from filelock import FileLock
+
 from qidf import progress
 from qidf.errors import QidfError, import_extra
 
@@ -33,7 +35,7 @@ def environment(name: str, packages: list[str]) -> Path:
     mask = os.umask(0o022)
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        with import_extra("filelock", "demo").FileLock(prefix.parent / f"{name}.lock"):
+        with FileLock(prefix.parent / f"{name}.lock"):
             if not complete.exists():
                 with progress.task(f"Installing {name} from conda-forge (once)"):
                     asyncio.run(install())

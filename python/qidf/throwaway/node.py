@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import socket
 import subprocess
@@ -57,6 +58,10 @@ class Node:
 @contextmanager
 def launch(version: str, settings: Mapping[str, Any], heap: str = "1g") -> Iterator[Node]:
     """Start a node, and remove all trace of it afterwards. `Node.wait` blocks until it serves."""
+    if platform.system() == "Windows":
+        raise QidfError(
+            "conda-forge's OpenSearch has no launcher for Windows. Start Docker Desktop, or run this under WSL."
+        )
     # OpenSearch 2.19 does not start on newer JDKs.
     prefix = environment(f"opensearch-{version}", [f"opensearch={version}", "openjdk=21"])
     home = prefix / "libexec" / "opensearch"
