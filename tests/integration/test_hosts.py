@@ -2,10 +2,11 @@
 
 import json
 import re
+import tempfile
 
 import pytest
 
-from qidf import ClusterError, QidfError, Searcher, evaluate_q, recommend_q, status
+from qidf import ClusterError, QidfError, Searcher, build_lexicon, evaluate_q, recommend_q, status
 from support import corpus
 from support.relay import Relay, error
 
@@ -73,6 +74,12 @@ def small():
     return corpus.make(150)
 
 
+def with_lexicon(cluster, name, text):
+    with tempfile.TemporaryDirectory() as folder:
+        build_lexicon(cluster, name, output=(lexicon := f"{folder}/lexicon"))
+        return [hit.id for hit in Searcher(cluster, name, lexicon=lexicon, q=0.5).search(text, 3).hits]
+
+
 def outcomes(cluster, name, small):
     """What the reading commands give, as far as that is the same on every host."""
     queries = dict(list(small[1].items())[:12])
@@ -84,6 +91,7 @@ def outcomes(cluster, name, small):
     return {
         "search": [(hit.id, round(hit.score, 3)) for hit in hits],
         "automatic q": round(Searcher(cluster, name).search("word").q, 1),
+        "with a lexicon": with_lexicon(cluster, name, queries["d1"]),
         "h_tok": recommend_q(cluster, name, exact=True).h_tok,
         "sampled h_tok": recommend_q(cluster, name).h_tok,
         "ndcg": [run.ndcg for run in evaluation.runs],

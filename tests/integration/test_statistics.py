@@ -98,7 +98,7 @@ def test_fields_of_other_shapes_give_the_right_figure(lab, url, large, mappings,
         ({}, {"dynamic": True}, None, "is empty"),
         ({"1": {"n": 1}}, None, "text", "No document .* has text"),
         ({"1": "a b"}, None, "txet", "No field `txet`.*text fields: `text`"),
-        ({"1": {"a": "x", "b": "y"}}, {"dynamic": True}, None, "--field.*`a`, `b`"),
+        ({"1": {"a": "x", "b": "y"}}, {"dynamic": True}, None, "`field=`.*`a`, `b`"),
         ({"1": {"k": "x"}}, {"properties": {"k": {"type": "keyword"}, "t": TEXT}}, "k", "type `keyword`.*`t`"),
         ({"1": {"m": "x"}}, {"properties": {"m": {"type": "match_only_text"}}}, "m", "type `match_only_text`"),
         (

@@ -45,8 +45,8 @@ class Elastic(Relay):
 ENDPOINTS = {
     r"/": "info",
     r"/_aliases": "indices.update_aliases",
-    r"/_mget": "mget",
-    r"/_mtermvectors": "mtermvectors",
+    r"/(?P<index>[^/]+)/_mget": "mget",
+    r"/(?P<index>[^/]+)/_mtermvectors": "mtermvectors",
     r"/_search/scroll": "scroll clear_scroll",
     r"/_cluster/settings": "cluster.get_settings cluster.put_settings",
     r"/_cluster/health/(?P<index>[^/]+)": "cluster.health",
@@ -87,6 +87,6 @@ def as_the_client_would_send(call):
     elif call.path.endswith("/_settings") and call.body and "cluster" not in call.path:
         arguments["settings"] = call.json
     elif call.body:
-        arguments |= {key.removeprefix("_"): value for key, value in call.json.items()}
+        arguments |= {"from_" if key == "from" else key.removeprefix("_"): value for key, value in call.json.items()}
     assert arguments.keys() <= inspect.signature(method).parameters.keys(), call.target
     return method(**arguments)

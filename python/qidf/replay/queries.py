@@ -48,7 +48,9 @@ class AnalyzedQueries:
     def _formula_of(self, index: int) -> Formula:
         df = self.stored_df[[shard.index == index for shard in self.shards.shards]].sum(axis=0)
         held = compress(self.terms, df)
-        found = probe(self.target.cluster, self.target.indices[index].name, self.target.field, held)
+        found = probe(
+            self.target.cluster, self.target.name_of(self.target.indices[index].name), self.target.field, held
+        )
         return found.formula if found else Formula()
 
     def formulas(self, **changes: Any) -> list[Formula]:

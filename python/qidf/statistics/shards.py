@@ -1,6 +1,6 @@
 """Each shard's own statistics, which are what the engine scores with. They count deleted documents."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -59,7 +59,8 @@ class ShardStatistics:
         """A search of its own, since a cluster may refuse an index that is named in the body of an `_msearch`."""
         target, index = self.target, self.target.indices[shard.index]
         body = counting(has_field(target.field)) | {"size": 1, "_source": False, "sort": ["_doc"]}
-        reply = search(target.cluster, index.name, body, **(in_shard(shard.number) if index.shards > 1 else {}))
+        place = in_shard(shard.number) if index.shards > 1 else {}
+        reply = search(target.cluster, target.name_of(index.name), body, **place)
         hits = hits_of(reply)
         return replace(shard, live=total_of(reply), routing=hits[0].get("_routing")) if hits else None
 
@@ -95,11 +96,14 @@ class ShardStatistics:
         return df, ttf
 
     def _vectors(self, terms: Sequence[str]) -> Iterator[Json]:
-        replies = concurrently(self.target.cluster.read, statistics_requests(self.target, self.shards, terms))
+        requests = statistics_requests(self.target, self.shards, terms, self.target.name_of)
+        replies = concurrently(self.target.cluster.read, requests)
         return (vector_in(reply, self.target.field) for reply in replies)
 
 
-def statistics_requests(target: Target, shards: Sequence[Shard], terms: Sequence[str]) -> Iterator[Request]:
+def statistics_requests(
+    target: Target, shards: Sequence[Shard], terms: Sequence[str], name_of: Callable[[str], str] = str
+) -> Iterator[Request]:
     """For each batch of the terms, a request to each shard for the term vector of a document that holds them."""
     params = {"fields": target.field} | BARE | {"term_statistics": True, "field_statistics": True}
     for batch in requestfuls(sorted(terms), TERMS_PER_REQUEST):
@@ -108,7 +112,7 @@ def statistics_requests(target: Target, shards: Sequence[Shard], terms: Sequence
             # Serverless hosts take no `preference`, and one shard needs none.
             place = {"routing": shard.routing} if shard.routing else in_shard(shard.number) if index.shards > 1 else {}
             body = artificial(target, batch, shard.index) | {"per_field_analyzer": {target.field: "keyword"}}
-            yield Request("POST", path(index.name, "_termvectors"), params | place, body)
+            yield Request("POST", path(name_of(index.name), "_termvectors"), params | place, body)
 
 
 def vector_in(reply: Json, field: str) -> Json:
