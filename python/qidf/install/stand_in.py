@@ -115,7 +115,9 @@ def _primaries(run: Run, pair: Pair) -> tuple[dict[str, Json], dict[str, Json], 
     index, clone = (found["indices"].get(name, {}) for name in (pair.index, pair.clone))
 
     def by_number(statistics: Json) -> dict[str, Json]:
-        return {n: c for n, copies in statistics.get("shards", {}).items() for c in copies if c["routing"]["primary"]}
+        copies = ((number, copy) for number, shard in statistics.get("shards", {}).items() for copy in shard)
+        # A copy that is still starting has no sequence numbers yet.
+        return {number: copy for number, copy in copies if copy["routing"]["primary"] and "seq_no" in copy}
 
     return by_number(index), by_number(clone), clone.get("total", {}).get("search", {}).get("open_contexts", 0)
 
@@ -235,7 +237,7 @@ class StandIn(Step, frozen=True):
     def _await_copy(run: Run, pair: Pair) -> None:
         run.wait_for(lambda: admin.turns_green(run.cluster, pair.clone), math.inf)
         source, copy = ({n: _last_write(shard) for n, shard in shards.items()} for shards in _primaries(run, pair)[:2])
-        if source != copy:
+        if not source or source != copy:
             raise QidfError(f"The clone `{pair.clone}` does not hold the same writes as `{pair.index}`.")
 
     def undo(self, run: Run, under_way: bool) -> None:
