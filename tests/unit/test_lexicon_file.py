@@ -5,6 +5,7 @@ import stat
 import struct
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +17,7 @@ from qidf.errors import QidfError
 from qidf.lexicon.build import VocabularyLimit
 from qidf.lexicon.draft import drafting
 from qidf.lexicon.file import Lexicon, LexiconFile
+from qidf.lexicon.labelling import Labeller
 from qidf.lexicon.layout import Checkpoint, Origin
 from qidf.lexicon.scope import RecentValues
 from qidf.lexicon.tally import Document, Tally
@@ -166,6 +168,30 @@ def test_merged_segments_make_the_same_file_as_one_count_does(tmp_path, monkeypa
     assert merged.table.numbers(["Red1", "Blue1"]).tolist() == [-1, 901]
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_child_process_finds_the_same_labels_and_its_death_loses_none(monkeypatch, killed):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    batch = [("class Größe:\n  def load_file(): \ud800", "src/sizes.py"), ("", None)]
+    expected = [labels_of(*one) for one in batch]
+    with closing(Labeller()) as labeller:
+        labeller.expect(10**9)
+        if killed:
+            labeller._child.kill()
+        else:
+            monkeypatch.setattr("qidf.lexicon.labelling.labels_of", None)
+        for keys, counts, traits in [labeller.submit(batch).result() for _ in range(2)]:
+            assert (keys.tolist(), counts, traits) == (expected[0][0].tolist(), [len(keys), 0], [expected[0][1], 0])
+    assert labeller._child.poll() is not None
+
+
+def test_many_terms_are_compressed_with_a_dictionary_and_read_back(stored):
+    names = [f"loadName{n * 7919}" for n in range(15_000)]
+    lexicon = written(stored, [" ".join(names)])
+    assert "terms dictionary" in lexicon.header.segments[0].bundle.sections
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(holders, lexicon.scope(None), "load").result() == dict.fromkeys(names, 1)
+
+
 def test_a_refresh_copies_the_base_and_weighs_new_terms_by_the_whole_index(stored):
     base = written(stored, [f"common word{n}" for n in range(100)])
     before = stored.read_bytes()[slice(*base.segment_offsets)]
@@ -262,7 +288,7 @@ def test_the_cache_keeps_what_is_in_use_and_no_more_than_its_room():
 
 @pytest.mark.parametrize(("distinct", "stops_at"), [(10**6, 400), (150, None)])
 def test_a_vocabulary_is_refused_early_only_if_it_keeps_growing(distinct, stops_at):
-    tally, limit, stopped = Tally({}), VocabularyLimit(1000, 10_000, "code"), None
+    tally, limit, stopped = Tally({}, Labeller()), VocabularyLimit(1000, 10_000, "code"), None
     try:
         for start in range(0, 10_000, 100):
             for _ in tally.add([Document("", f"w{n % distinct}") for n in range(start, start + 100)], Tokenizer()):

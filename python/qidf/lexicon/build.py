@@ -96,6 +96,7 @@ def take_in(
     """Count the documents into the draft. Returns how many there were."""
     total, before = sum(selection.documents for selection in wanted), draft.documents
     limit = VocabularyLimit(max_terms, before + total, reader.target.name)
+    draft.labeller.expect(total * mean_characters)
     with (
         progress.task("Reading documents", total) as advance,
         closing(reader.pages(wanted, mean_characters)) as pages,

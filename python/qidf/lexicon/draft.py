@@ -1,7 +1,7 @@
 """A lexicon in the making. What outgrows memory goes to disk as segments, which are merged at the end."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +14,7 @@ from qidf import progress
 from qidf.lexicon.arrays import Integers
 from qidf.lexicon.file import LexiconFile
 from qidf.lexicon.frames import BundleWriter, Frames, OpenFile
+from qidf.lexicon.labelling import Labeller
 from qidf.lexicon.layout import FORMAT_VERSION, LEXICON, MAGIC, PREAMBLE, Checkpoint, Header, Origin, SegmentInfo
 from qidf.lexicon.merging import merged
 from qidf.lexicon.segment import Segment, write_segment
@@ -32,7 +33,8 @@ class Draft:
         """`old` is the lexicon that this one adds to. `stack` closes the files that are opened in `folder`."""
         self._folder, self._stack, self._checkpoints, self._old = folder, stack, list(checkpoints), old
         self._repo_numbers = {name: number for number, name in enumerate(old.header.repos if old else ())}
-        self._tally = Tally(self._repo_numbers)
+        self.labeller = stack.enter_context(closing(Labeller()))
+        self._tally = Tally(self._repo_numbers, self.labeller)
         self._spilled: list[Segment] = []
         self._live = old.table.live.copy() if old else np.zeros(0, np.bool_)
         self._documents, self._words = (old.header.documents, old.header.words) if old else (0, 0)
@@ -73,7 +75,7 @@ class Draft:
             self._checkpoints[shard] = point
 
     def _spill(self) -> None:
-        tally, self._tally = self._tally, Tally(self._repo_numbers)
+        tally, self._tally = self._tally, Tally(self._repo_numbers, self.labeller)
         self._documents, self._words = self._documents + tally.documents, self._words + tally.words
         self._terms += tally.terms
         if tally.documents:

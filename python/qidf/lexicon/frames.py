@@ -9,12 +9,14 @@ import threading
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from zlib import crc32
 
 import numpy as np
 import zstandard
+from more_itertools import spy
 from numpy.typing import DTypeLike, NDArray
 
 from qidf.errors import QidfError
@@ -24,6 +26,8 @@ from qidf.lexicon.layout import Bundle
 LARGEST_FRAME = 2**30
 VALUES_PER_FRAME = 2**18
 COPY_BYTES = 2**22
+LEVEL = 5
+DICTIONARY_BYTES, FEWEST_SAMPLES, FRAMES_IN_VIEW = 8192, 200, 16_384
 
 
 class DamagedLexiconError(QidfError):
@@ -84,14 +88,22 @@ class OpenFile:
         return (self.read(at, min(COPY_BYTES, end - at)) for at in range(start, end, COPY_BYTES))
 
 
-class _Decompressors(threading.local):
-    """A decompressor holds state, so threads cannot share one."""
+class _Decompressor(threading.local):
+    """A decompressor holds state, so each thread gets its own."""
 
-    def __init__(self) -> None:
-        self.decompress = zstandard.ZstdDecompressor().decompress
+    def __init__(self, dictionary: bytes = b"") -> None:
+        self._decompress = zstandard.ZstdDecompressor(zstandard.ZstdCompressionDict(dictionary)).decompress
+
+    def __call__(self, file: OpenFile, frame: bytes) -> bytes:
+        try:
+            if 0 <= zstandard.frame_content_size(frame) <= LARGEST_FRAME:
+                return self._decompress(frame)
+        except zstandard.ZstdError:
+            pass
+        raise file.damaged()
 
 
-_decompressors = _Decompressors()
+_decompressed = _Decompressor()
 
 
 class Frames:
@@ -102,6 +114,7 @@ class Frames:
     ) -> None:
         self.file, self.sections = file, sections
         self._offsets, self._checksums = offsets, checksums
+        self._decompressors: dict[str, _Decompressor] = {}
 
     @classmethod
     def of(cls, file: OpenFile, start: int, bundle: Bundle) -> "Frames":
@@ -114,7 +127,12 @@ class Frames:
     def frame(self, section: str, number: int) -> bytes:
         at = self.sections[section][0] + number
         start, end = self._offsets.item(at), self._offsets.item(at + 1)
-        return _decompressed(self.file, self.file.read(start, end - start, self._checksums.item(at)))
+        if (decompressed := self._decompressors.get(section)) is None:
+            trained = (name := f"{section} dictionary") in self.sections
+            decompressed = self._decompressors[section] = (
+                _Decompressor(self.frame(name, 0)) if trained else _decompressed
+            )
+        return decompressed(self.file, self.file.read(start, end - start, self._checksums.item(at)))
 
     def each(self, section: str) -> Iterator[bytes]:
         first, end = self.sections[section]
@@ -143,26 +161,33 @@ class Frames:
             at = end
 
 
-def _decompressed(file: OpenFile, frame: bytes) -> bytes:
-    try:
-        if 0 <= zstandard.frame_content_size(frame) <= LARGEST_FRAME:
-            return _decompressors.decompress(frame)
-    except zstandard.ZstdError:
-        pass
-    raise file.damaged()
-
-
 class BundleWriter:
     """Appends one bundle to a file, a section at a time."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._compress = file, zstandard.ZstdCompressor(level=3).compress
+        self._file, self._compress = file, zstandard.ZstdCompressor(LEVEL).compress
         self._sizes, self._checksums = array("I"), array("I")
         self._sections: dict[str, tuple[int, int]] = {}
 
     def frames(self, section: str, frames: Iterable[bytes]) -> None:
+        self._write(section, map(self._compress, frames))
+
+    def small_frames(self, section: str, frames: Iterable[bytes]) -> None:
+        """As `frames`, with a dictionary trained on the first of them. That makes text an eighth smaller."""
+        first, frames = spy(frames, FRAMES_IN_VIEW)
+        compress = self._compress
+        if len(first) >= FEWEST_SAMPLES:
+            # Training fails on samples that are too much alike, and those compress well as they are.
+            with suppress(zstandard.ZstdError):
+                samples = first[:: len(first) // FEWEST_SAMPLES]
+                dictionary = zstandard.train_dictionary(DICTIONARY_BYTES, [*samples], k=200, d=6, level=LEVEL)
+                compress = zstandard.ZstdCompressor(LEVEL, dictionary, write_dict_id=False).compress
+                self.frames(f"{section} dictionary", [dictionary.as_bytes()])
+        self._write(section, map(compress, frames))
+
+    def _write(self, section: str, compressed: Iterable[bytes]) -> None:
         first = len(self._sizes)
-        for frame in map(self._compress, frames):
+        for frame in compressed:
             self._sizes.append(self._file.write(frame))
             self._checksums.append(crc32(frame))
         self._sections[section] = first, len(self._sizes)

@@ -5,7 +5,8 @@
     header     JSON, to the end of the file
 
 A bundle is a run of zstd frames in named sections, and then a directory of each frame's size and CRC-32 (frames.py).
-Its offsets count from its own start, so a refresh copies it as it is. segment.py lists a segment's sections.
+Its offsets count from its own start, so a refresh copies it as it is. A section `NAME dictionary` holds the zstd
+dictionary of the section `NAME`. segment.py lists a segment's sections.
 """
 
 import struct

@@ -164,7 +164,7 @@ def write_segment(file: BinaryIO, contents: Contents, documents: int, base: Segm
             ranks = contents.keys.searchsorted(own.keys).astype(np.uint32)
             yield from map(planes, (gaps(own.terms), gaps(ranks), own.df))
 
-    writer.frames("terms", term_blocks())
+    writer.small_frames("terms", term_blocks())
     writer.frames("first terms", map(b"\n".join, chunked(first_terms, VALUES_PER_FRAME)))
     writer.array("base terms", (np.array(base_terms) + 1).astype(np.uint32))
     weights = np.zeros(terms, np.float32)

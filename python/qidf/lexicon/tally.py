@@ -3,6 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from hashlib import blake2b
 from itertools import accumulate, count, islice, pairwise
 from typing import NamedTuple
@@ -12,14 +13,16 @@ from more_itertools import constrained_batches
 
 from qidf.lexicon.arrays import Integers, Numbers, Pairs, distinct, highs, paired, run_starts, summed
 from qidf.lexicon.contents import REPO, ROW, Contents, Rows, Vocabulary
+from qidf.lexicon.labelling import Labeller, Labels
 from qidf.lexicon.postings import Postings
 from qidf.lexicon.tokenizer import Tokenizer
-from qidf.text.labels import labels_of
 from qidf.text.parts import pieces_of
 from qidf.text.words import KEY_BYTES, LONGEST_WORD, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
 
 #: A term with more parts is a hash or encoded data.
 MOST_PARTS, USUAL_PARTS = 24, 8
+#: The rows and labels of this many words of code take no more memory than a term does.
+WORDS_PER_TERM = 60
 SHORTEST_PIECE = 3
 FEWEST_TO_MERGE = 2**20
 
@@ -83,9 +86,9 @@ class _PairCounts:
 
 
 class Tally:
-    def __init__(self, repo_numbers: dict[str, int]) -> None:
+    def __init__(self, repo_numbers: dict[str, int], labeller: Labeller) -> None:
         """Repositories that are new are added to `repo_numbers`."""
-        self._repo_numbers = repo_numbers
+        self._repo_numbers, self._labeller = repo_numbers, labeller
         self.documents = self.words = 0
         #: Spellings are numbered in the order that they were first seen.
         self._terms: dict[bytes, int] = defaultdict(count().__next__)
@@ -95,7 +98,7 @@ class Tally:
         self._pieces: set[str] = set()
         self._rows: list[Rows] = [np.zeros(0, ROW)]
         self._ids = bytearray()
-        self._labels: list[Pairs] = [np.zeros(0, np.uint64)]
+        self._labels: list[Future[Labels]] = []
 
     @property
     def terms(self) -> int:
@@ -105,7 +108,7 @@ class Tally:
     @property
     def size(self) -> int:
         """The memory that it takes, in terms. Many copies of one repository have few terms, and many pairs."""
-        return max(self.terms, (len(self._term_df) + len(self._part_df) + sum(map(len, self._labels))) // USUAL_PARTS)
+        return max(self.terms, (len(self._term_df) + len(self._part_df)) // USUAL_PARTS, self.words // WORDS_PER_TERM)
 
     def add(self, documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[None]:
         """Count documents. Yields after each megabyte or so, for the caller to check the limits."""
@@ -132,6 +135,12 @@ class Tally:
         rank[order] = np.arange(len(order))
         rows = np.concatenate(self._rows)
         repos = repos_of(rows["repo"], np.ones(len(rows), np.int64), rows["words"])
+        label_keys, label_counts, traits = zip(*(batch.result() for batch in self._labels), strict=True)
+        rows["traits"] = np.concatenate(traits)
+
+        def labels() -> Iterator[Postings]:
+            numbers = np.repeat(np.arange(len(rows), dtype=np.uint32), np.concatenate(label_counts))
+            yield Postings.of(paired(np.concatenate(label_keys), numbers))
 
         def parts() -> Iterator[Postings]:
             counts = np.diff(np.frombuffer(self._ends, np.uint32)).astype(np.int64)
@@ -150,21 +159,17 @@ class Tally:
             pieces=sorted(sorted(piece for piece in pieces if len(piece) >= SHORTEST_PIECE), key=len),
             documents=rows,
             ids=bytes(self._ids),
-            labels=map(Postings.of, [np.concatenate(self._labels)]),
+            labels=labels(),
         )
 
     def _list(self, documents: Sequence[Document], words: list[int]) -> Numbers:
-        """Give each document its row and its labels. Returns their repositories' numbers."""
-        rows, labels = [], []
-        for one, own_words in zip(documents, words, strict=True):
-            keys, traits = labels_of(one.text, one.path)
+        """Give each document its row, and ask for its labels and traits. Returns their repositories' numbers."""
+        self._labels.append(self._labeller.submit([(one.text, one.path) for one in documents]))
+        rows = []
+        for one, size in zip(documents, words, strict=True):
             repo = self._repo_numbers.setdefault(one.repo or "", len(self._repo_numbers))
             self._ids += (name := one.id.encode())
-            labels.append(np.asarray(keys, np.uint32))
-            line = one.start_line or 0
-            rows.append((one.shard, one.revision, repo, _file_hash(one), own_words, traits, line, len(name)))
-        numbers = np.arange(self.documents, self.documents + len(rows), dtype=np.uint32)
-        self._labels.append(paired(np.concatenate(labels), np.repeat(numbers, list(map(len, labels)))))
+            rows.append((one.shard, one.revision, repo, _file_hash(one), size, 0, one.start_line or 0, len(name)))
         self._rows.append(np.array(rows, ROW))
         self.documents, self.words = self.documents + len(rows), self.words + sum(words)
         return self._rows[-1]["repo"]

@@ -32,6 +32,7 @@ from qidf.cluster.connection import Connection
 from qidf.cluster.target import Target
 from qidf.errors import QidfError, import_extra
 from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build_lexicon
+from qidf.lexicon.child import start_module
 from qidf.lexicon.file import LexiconFile
 from qidf.lexicon.frames import DamagedLexiconError
 from qidf.lexicon.layout import LEXICON
@@ -234,15 +235,7 @@ class Upkeep:
         return self.ready
 
     def _in_child(self) -> LexiconSummary:
-        # -P keeps the working directory, which may be any checkout, from supplying modules. A session of its own keeps
-        # Ctrl-C from the child, which stops when its input closes: at `stop`, or when this process dies.
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            start_new_session=True,
-        ) as child:
+        with start_module(__name__) as child:
             assert child.stdin and child.stdout
             self._child = child
             if self._stopping.is_set():
