@@ -195,7 +195,8 @@ def test_many_terms_are_compressed_with_a_dictionary_and_read_back(stored):
 def test_a_refresh_copies_the_base_and_weighs_new_terms_by_the_whole_index(stored):
     base = written(stored, [f"common word{n}" for n in range(100)])
     before = stored.read_bytes()[slice(*base.segment_offsets)]
-    scope = written(stored, ["commonZebra"], onto=True).scope(None)
+    scope = (refreshed := written(stored, ["commonZebra"], onto=True)).scope(None)
+    assert refreshed.segments[0].df is base.segments[0].df
     assert stored.read_bytes()[slice(*base.segment_offsets)] == before
     weights = scope.term_weights(scope.terms_holding([key_of("zebra")])[0])
     assert weights == pytest.approx([idf([101, 1, 1], 101).sum()], rel=0.02)

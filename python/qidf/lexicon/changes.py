@@ -68,7 +68,7 @@ def find_changes(reader: ShardReader, lexicon: LexiconFile) -> Changes:
     deleted: list[int] = []
     unread = []
     for shard, numbers, listed in _suspects(reader, lexicon):
-        revisions = lexicon.table.rows["revision"][numbers].tolist()
+        revisions = lexicon.table.revision[numbers].tolist()
         known = dict(zip(zip(lexicon.table.ids(numbers), revisions, strict=True), numbers.tolist(), strict=True))
         fresh = dict.fromkeys(one[0] for one in listed if known.pop(one, None) is None)
         deleted += known.values()
@@ -79,8 +79,8 @@ def find_changes(reader: ShardReader, lexicon: LexiconFile) -> Changes:
 def _held(lexicon: LexiconFile, shard: int) -> tuple[Integers, Integers]:
     """The numbers and the revisions of the shard's live documents."""
     table = lexicon.table
-    numbers = np.flatnonzero(table.live & (table.rows["shard"] == shard))
-    return numbers, table.rows["revision"][numbers]
+    numbers = np.flatnonzero(table.live & (table.shard == shard))
+    return numbers, table.revision[numbers]
 
 
 def _suspects(reader: ShardReader, lexicon: LexiconFile) -> Iterator[tuple[int, Integers, Iterator[tuple[str, int]]]]:

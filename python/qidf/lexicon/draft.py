@@ -66,9 +66,9 @@ class Draft:
         """Forget these documents of the old lexicon. This comes before any are added."""
         assert self._old
         table, self._live[numbers] = self._old.table, False
-        for shard in np.unique(table.rows["shard"][numbers]).tolist():
-            left = np.flatnonzero(self._live & (table.rows["shard"] == shard))
-            revisions, point = table.rows["revision"][left], self._checkpoints[shard]
+        for shard in np.unique(table.shard[numbers]).tolist():
+            left = np.flatnonzero(self._live & (table.shard == shard))
+            revisions, point = table.revision[left], self._checkpoints[shard]
             point = Checkpoint(index=point.index, uuid=point.uuid, shard=point.shard)
             if len(left):
                 point = point.after(revisions.tolist(), table.ids([left[revisions.argmax()]])[0])

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 import orjson
@@ -24,7 +25,9 @@ from qidf.text.words import key_of
 from qidf.weighting import Floats
 
 #: Bytes for the scopes that were used last, and for the lists and spellings that were read last.
-SCOPES_ROOM, LISTS_ROOM = 48 * 2**20, 48 * 2**20
+SCOPES_ROOM, LISTS_ROOM = 32 * 2**20, 32 * 2**20
+#: The base segments that are open. A refreshed file has the same one, which then takes no more memory or time.
+_open_bases: WeakValueDictionary[tuple[Path, str], Segment] = WeakValueDictionary()
 
 
 def alias_filter(name: str, indices: Sequence[Index]) -> str | None:
@@ -134,15 +137,17 @@ class Lexicon(LexiconFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.verify()
+        if self.header.segments:
+            base = path, self.header.segments[0].model_dump_json()
+            self.segments[0].load(_open_bases.get(base))
+            _open_bases[base] = self.segments[0]
+        for recent in self.segments[1:]:
+            recent.load()
         cache, table = RecentValues(LISTS_ROOM), self.table
         self._shared = Shared(self.header, self.segments, Terms(self.segments, cache), table, cache)
         self._whole, self._scopes = Scope(self._shared, None), RecentValues(SCOPES_ROOM)
         self._repo_numbers = {name: number for number, name in enumerate(self.header.repos) if name}
-        # Now, so that no search waits for them.
-        _ = table.file, table.words, table.traits, table.start_line, table.by_id
-        for segment in self.segments:
-            _ = segment.weight_codes, segment.repos, segment.pieces, segment.parts.starts
-            _ = segment.labels.keys, segment.labels.starts
+        _ = table.by_id  # Now, so that no search waits for it.
 
     def scope(self, repos: Sequence[str] | None) -> Scope:
         """That of these repositories, or of the whole index if any of them is not known."""

@@ -100,4 +100,5 @@ def read_segment(file: OpenFile) -> Segment:
     bundle = Bundle(size=0, directory_size=0, directory_checksum=0, sections={})
     segment = Segment(frames, SegmentInfo(bundle=bundle, terms=terms, new_terms=terms, parts=len(keys), rows=0))
     segment.parts, segment.df, segment.weight_codes = parts, parts.frequencies(), weight_codes
+    segment.load()
     return segment

@@ -9,7 +9,8 @@ import numpy as np
 from more_itertools import unique_justseen
 from numpy.typing import ArrayLike, NDArray
 
-from qidf.lexicon.arrays import Integers, Numbers, positions, summed
+from qidf.lexicon.arrays import Integers, Numbers, distinct, positions, summed
+from qidf.lexicon.contents import Vocabulary
 from qidf.lexicon.layout import Header
 from qidf.lexicon.postings import StoredPostings
 from qidf.lexicon.segment import WEIGHTS, Frequencies, Segment
@@ -102,7 +103,9 @@ class Scope:
         #: For each segment, a bit for each term that the scope holds. None where it holds them all.
         self._term_bits: list[NDArray[np.uint8] | None] = [None] * len(shared.segments)
         self._df = [segment.df for segment in shared.segments]
-        self._live, self.bytes = shared.table.live, 0
+        self._has_repo: NDArray[np.bool_] | None = None
+        #: The memory that is this scope's alone.
+        self.bytes = 0
         if repos is not None:
             self._keep_to(np.array(repos, np.uint32))
 
@@ -114,16 +117,16 @@ class Scope:
             self.words += int(segment.repos["words"][rows].sum())
             if len(rows) == len(segment.repos):
                 continue
-            held, keys, df = np.zeros(segment.info.terms, np.bool_), [repos[:0]], [repos[:0]]
-            for own in map(segment.vocabulary, rows.tolist()):
-                held[own.terms] = True
-                keys.append(own.keys)
-                df.append(own.df)
-            all_keys, all_df = summed(np.concatenate(keys), np.concatenate(df))
-            self._term_bits[at], self._df[at] = np.packbits(held, bitorder="little"), Frequencies(all_keys, [all_df])
-            self.bytes += len(held) // 8 + 5 * len(all_keys)
-        self._live = self._live & np.isin(self._shared.table.rows["repo"], repos)
-        self.bytes += len(self._live)
+            held = [*map(segment.vocabulary, rows.tolist())] or [Vocabulary(repos[:0], repos[:0], repos[:0])]
+            terms, keys, df = map(np.concatenate, zip(*held, strict=True))
+            if len(held) > 1:
+                terms, (keys, df) = distinct(terms), summed(keys, df)
+            bits = np.zeros(segment.info.terms // 8 + 1, np.uint8)
+            np.add.at(bits, terms >> 3, _bit_of(terms))
+            self._term_bits[at], self._df[at] = bits, Frequencies(keys, [df])
+            self.bytes += len(bits) + 5 * len(keys)
+        self._has_repo = np.zeros(len(self._shared.header.repos), np.bool_)
+        self._has_repo[repos] = True
 
     def df(self, keys: ArrayLike) -> Integers:
         """How many documents hold each part."""
@@ -138,9 +141,7 @@ class Scope:
 
     def _read_terms(self, keys: Numbers) -> list[Integers]:
         def of_segment(segment: Segment, bits: NDArray[np.uint8] | None) -> list[Integers]:
-            if bits is None:
-                return _lists(segment.parts, keys, None)
-            return _lists(segment.parts, keys, lambda n: (bits.take(n >> 3) >> (n.astype(np.uint8) & 7) & 1).view(bool))
+            return _lists(segment.parts, keys, None if bits is None else lambda n: bits.take(n >> 3) & _bit_of(n) > 0)
 
         lists, *recent = map(of_segment, self._shared.segments, self._term_bits)
         for at, added in enumerate(recent[0] if recent else ()):
@@ -160,15 +161,19 @@ class Scope:
 
     def documents_labelled(self, keys: ArrayLike) -> list[Integers]:
         """For each key of `labels_of`, the numbers of the live documents that have it, ascending."""
-        wanted, known = np.asarray(keys, np.uint32), np.False_
-        for segment in self._shared.segments:
-            known = known | (positions(segment.labels.keys, wanted) >= 0)  # type: ignore[assignment]
-        return self._cached("labels", wanted, np.asarray(known), self._read_labels)
+        wanted = np.asarray(keys, np.uint32)
+        ranks = np.max([positions(segment.labels.keys, wanted) for segment in self._shared.segments], axis=0)
+        return self._cached("labels", wanted, ranks >= 0, self._read_labels)
 
     def _read_labels(self, keys: Numbers) -> list[Integers]:
-        base, *recent = self._shared.segments
-        lists, first = _lists(base.labels, keys, self._live.take), base.info.rows
-        for at, added in enumerate(_lists(recent[0].labels, keys, self._live[first:].take) if recent else ()):
+        table, (base, *recent) = self._shared.table, self._shared.segments
+
+        def kept(numbers: Numbers) -> NDArray[np.bool_]:
+            live = table.live.take(numbers)
+            return live if self._has_repo is None else live & self._has_repo.take(table.repo.take(numbers))
+
+        lists, first = _lists(base.labels, keys, kept), np.uint32(base.info.rows)
+        for at, added in enumerate(_lists(recent[0].labels, keys, lambda n: kept(n + first)) if recent else ()):
             if len(added):
                 lists[at] = np.concatenate((lists[at], added + first))
         return lists
@@ -203,6 +208,10 @@ class Scope:
             found += [piece for piece, count in zip(some, df.tolist(), strict=True) if count]
         self._shared.cache.put(name, tuple(found := found[:most]), len(sought) + 80 * len(found))
         return found
+
+
+def _bit_of(terms: Numbers) -> NDArray[np.uint8]:
+    return np.left_shift(np.uint8(1), terms.astype(np.uint8) & 7)
 
 
 def _lists(

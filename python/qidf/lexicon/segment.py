@@ -88,6 +88,18 @@ class Segment:
         """A line break stands before and after each."""
         return b"\n".join([b"", *self.frames.each("pieces"), b""])
 
+    def load(self, twin: "Segment | None" = None) -> None:
+        """Read now what searches keep in memory, or share it with the same segment of an older file."""
+        source = twin or self
+        self.df, self.weight_codes, self.repos, self.pieces = (
+            source.df,
+            source.weight_codes,
+            source.repos,
+            source.pieces,
+        )
+        for own, theirs in ((self.parts, source.parts), (self.labels, source.labels)):
+            own.keys, own.starts = theirs.keys, theirs.starts
+
     def documents(self) -> Rows:
         return self.frames.array("documents", ROW)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from qidf.lexicon.arrays import Integers, Numbers, positions, run_starts
 from qidf.lexicon.contents import Rows
@@ -13,36 +13,19 @@ from qidf.lexicon.contents import Rows
 
 class Table:
     def __init__(self, rows: Rows, ids: bytes, deleted: Numbers) -> None:
-        self.rows, self._ids = rows, ids
-        self._id_offsets = np.concatenate(([0], rows["id_size"].cumsum(dtype=np.int64)))
         self.live = np.ones(len(rows), np.bool_)
         self.live[deleted] = False
+        self.words, self.traits, self.repo = (rows[name].astype(np.int32) for name in ("words", "traits", "repo"))
+        #: 0 where it is not known.
+        self.start_line = rows["start_line"].astype(np.int32)
+        #: The place of each document's checkpoint in the header, and its `_seq_no` or `_version`.
+        self.shard, self.revision = rows["shard"].copy(), rows["revision"].copy()
+        #: The number of the first document with the same repository and path, or the document's own.
+        self.file = _first_of_file(rows["file"])
+        self._ids, self._id_offsets = ids, np.concatenate(([0], rows["id_size"].cumsum(dtype=np.int64)))
 
     def __len__(self) -> int:
-        return len(self.rows)
-
-    @cached_property
-    def file(self) -> Integers:
-        """The number of the first document with the same repository and path, or the document's own."""
-        hashes = self.rows["file"]
-        order = hashes.argsort(kind="stable")
-        starts = run_starts(hashes[order])
-        first = np.empty(len(self), np.int64)
-        first[order] = np.repeat(order[starts], np.diff(starts, append=len(self)))
-        return np.where(hashes == 0, np.arange(len(self)), first)
-
-    @cached_property
-    def words(self) -> Integers:
-        return self.rows["words"].astype(np.int64)
-
-    @cached_property
-    def traits(self) -> Integers:
-        return self.rows["traits"].astype(np.int64)
-
-    @cached_property
-    def start_line(self) -> Integers:
-        """0 where it is not known."""
-        return self.rows["start_line"].astype(np.int64)
+        return len(self.live)
 
     def ids(self, numbers: ArrayLike) -> list[str]:
         numbers = np.asarray(numbers, np.int64)
@@ -64,3 +47,10 @@ class Table:
         hashes, numbers = self.by_id
         wanted = np.array([hash(one.encode(errors="replace")) for one in ids], np.int64)
         return numbers[positions(hashes, wanted)]
+
+
+def _first_of_file(hashes: NDArray[np.uint64]) -> Integers:
+    order = hashes.argsort(kind="stable")
+    starts, first = run_starts(hashes[order]), np.empty(len(hashes), np.int64)
+    first[order] = np.repeat(order[starts], np.diff(starts, append=len(hashes)))
+    return np.where(hashes == 0, np.arange(len(hashes)), first)

@@ -13,9 +13,9 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from qidf.cluster.flow import run
 from qidf.cluster.target import Target
-from qidf.errors import ClusterError
-from qidf.statistics.analysis import query_terms
+from qidf.statistics.analysis import query_stacks
 from qidf.text.words import WORD_BYTES, encoded
 
 #: An analyzer that keeps this many ASCII symbols splits at white space alone.
@@ -42,17 +42,17 @@ class Tokenizer:
     @classmethod
     def of(cls, target: Target, index: str) -> "Tokenizer":
         """Learned from what that index's analyzer makes of each symbol in each position."""
+        # Each text has a plain word too, so that every index's analyzer makes some term of it.
         places = ("xq{}7", "xq{}qx", "7{}7")
-        texts = [" ".join(place.format(symbol) for symbol in string.punctuation) for place in places]
-        texts.append("XqXq 数据库")
-        try:
-            terms = query_terms(target.cluster, index if len(target.indices) > 1 else target.name, target.field, texts)
-        except ClusterError as error:
-            # A role may cover an alias and not the indices behind it.
-            if error.status != 403:
-                raise
-            terms = query_terms(target.cluster, target.name, target.field, texts)
-        *seen, others = map(" ".join, terms)
+        texts = [" ".join(["xq", *(place.format(symbol) for symbol in string.punctuation)]) for place in places]
+        made = run(query_stacks(target.name, target.field, [*texts, "XqXq 数据库"]), target.cluster.read)
+        if not all(stack.analyzed for stacks in made for stack in stacks):
+            # Document-level security hides the analyzer's work. Most fields have the standard one.
+            return cls()
+        *seen, others = (
+            " ".join(term for stack in stacks if index in (stack.indices or [index]) for term in stack.terms)
+            for stacks in made
+        )
         anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in own} for own in seen)
         kept = ("".join(sorted(symbols)) for symbols in (anywhere, letters - anywhere, digits - anywhere))
         return cls(next(kept), next(kept), next(kept), "XqXq" not in others, "数据库" not in others)
