@@ -11,6 +11,7 @@ from qidf.lexicon.file import Lexicon
 from qidf.lexicon.refresh import refresh_lexicon
 from qidf.search.searcher import Searcher
 from qidf.text.analyzer import IDENTIFIER_ANALYZER
+from qidf.text.words import key_of
 from support.relay import Relay, error
 
 #: By id: a document, and words that find it only through an identifier's parts.
@@ -169,7 +170,7 @@ def test_an_alias_is_read_through_its_filter_and_a_new_index_behind_it_is_taken_
     build_lexicon(lab.url, name, file)
     lab.index({"c": "public laterName"}, 3, aliases=alias)
     assert refresh_lexicon(lab.url, name, file).read == 1
-    assert set(Lexicon(file).parts(["open", "hidden", "later"])) == {"open", "later"}
+    assert Lexicon(file).scope(None).df(list(map(key_of, ["open", "hidden", "later"]))).tolist() == [1, 0, 1]
 
 
 def test_another_indexs_or_fields_lexicon_is_refused(lab, file):

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from qidf.cluster.dsl import term_query
 from qidf.cluster.mapping import Field, values_at
 from qidf.cluster.request import Json
+from qidf.cluster.searching import hits_of, search
 from qidf.cluster.target import Index, Target
-from qidf.errors import QidfError
+from qidf.errors import ClusterError, QidfError
 
 ID = "_id"
 #: The ends of fields' names, best first, in lower case and without `_`, `-` and `.`. They cover Haystack (`file_path`),
@@ -27,6 +29,8 @@ INTEGERS = ("long", "integer", "short", "unsigned_long")
 #: Objects whose keys are not in the mapping.
 OPAQUE = ("flattened", "flat_object")
 LISTED_FIELDS = 40
+#: How many documents are read to see whether a file has several.
+SAMPLED_LOCATIONS = 20
 
 
 class Location(NamedTuple):
@@ -82,6 +86,27 @@ class LocationFields:
             exact_repo_fields=tuple(f.name for f in fields.values() if f.root == repo and _is_exact(f)),
             id_has_prefix=in_id,
         )
+
+    def checked_against_documents(self, target: Target) -> "LocationFields":
+        """What the mapping cannot tell: whether lines count from 0, and whether a file has several documents."""
+        cheap = {"track_total_hits": False, "sort": ["_doc"]}
+        if self.line:
+            body = {"query": term_query(self.line, "0"), "size": 1, "_source": False} | cheap
+        elif self.path and self.source_paths and not self.chunked:
+            body = {"size": SAMPLED_LOCATIONS, "_source": self.source_paths} | cheap
+        else:
+            return self
+        try:
+            hits = hits_of(search(target.cluster, target.name, body))
+        except ClusterError as error:
+            # The line field may not be indexed, and the index may keep no sources.
+            if error.status != 400:
+                raise
+            return self
+        if self.line:
+            return replace(self, first_line=0 if hits else 1)
+        places = [(hit["_index"], place) for hit in hits if (place := self.of(hit)).path]
+        return replace(self, chunked=len(set(places)) < len(places))
 
     @property
     def source_paths(self) -> list[str]:

@@ -110,6 +110,16 @@ class Target:
         assert field is not None
         return cls(cluster, name, indices, field)
 
+    @classmethod
+    def where_mapped(
+        cls, cluster: Cluster, name: str, field: str | None, indices: list[Index] | None = None
+    ) -> "Target":
+        """As `resolve`, but an index that lacks the field, as a new and empty one may, is left out."""
+        indices = indices or describe_readable(cluster, name)
+        fullest = [max(indices, key=lambda index: len(index.fields))]
+        field = field or cls.resolve(cluster, name, None, fullest).field
+        return cls.resolve(cluster, name, field, [index for index in indices if field in index.fields] or fullest)
+
     @property
     def whole(self) -> str:
         """A name for all of the documents: the engine's statistics know nothing of an alias's filter."""

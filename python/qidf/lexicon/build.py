@@ -13,13 +13,12 @@ from pydantic import BaseModel
 from qidf import progress
 from qidf.cluster.client import connect
 from qidf.cluster.locations import LocationFields
-from qidf.cluster.searching import count
 from qidf.cluster.target import Target
-from qidf.errors import ClusterError, QidfError
+from qidf.errors import QidfError
 from qidf.lexicon.draft import Draft, drafting
 from qidf.lexicon.file import LexiconFile, alias_filter
 from qidf.lexicon.layout import LEXICON, Origin
-from qidf.lexicon.reading import Selection, ShardReader, has_sequence_numbers, unread_shards
+from qidf.lexicon.reading import Selection, ShardReader, unread_shards
 from qidf.outputs import check_output
 from qidf.statistics.shuffled import sampled_texts
 
@@ -115,20 +114,9 @@ def _no_text(target: Target) -> QidfError:
     )
 
 
-def _first_line(target: Target, locations: LocationFields) -> int:
-    """0 where the line field counts from 0."""
-    try:
-        return int(not (locations.line and count(target.cluster, target.name, {"term": {locations.line: 0}})))
-    except ClusterError as error:
-        # The field may be kept in the source alone.
-        if error.status != 400:
-            raise
-        return 1
-
-
 def build(target: Target, locations: LocationFields, output: Path, max_terms: int) -> LexiconSummary:
-    locations = replace(locations, first_line=_first_line(target, locations))
-    reader = ShardReader(target, locations, unread_shards(target), has_sequence_numbers(target))
+    locations = replace(locations, first_line=1).checked_against_documents(target)
+    reader = ShardReader(target, locations, unread_shards(target), target.has_sequence_numbers)
     if not (wanted := reader.everything()):
         raise target.why_empty()
     sample = list(map(len, sampled_texts(target, SAMPLED_DOCUMENTS)))
@@ -168,5 +156,5 @@ def build_lexicon(
     The fields that hold a document's path, repository and first line are detected unless they are named.
     """
     check_output(output, LEXICON)
-    target = Target.resolve(connect(cluster), index, field)
+    target = Target.where_mapped(connect(cluster), index, field)
     return build(target, LocationFields.detect(target, path_field, repo_field, line_field), Path(output), max_terms)

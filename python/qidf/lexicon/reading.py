@@ -15,15 +15,13 @@ from qidf.cluster.client import CONCURRENT_REQUESTS
 from qidf.cluster.dsl import counting, has_field, in_indices, in_shard
 from qidf.cluster.locations import LocationFields
 from qidf.cluster.request import Json
-from qidf.cluster.searching import scan, search, search_many, total_of
+from qidf.cluster.searching import scan, search_many, total_of
 from qidf.cluster.target import Target
-from qidf.errors import ClusterError
 from qidf.lexicon.layout import Checkpoint
 from qidf.lexicon.tally import Document
 from qidf.lexicon.tokenizer import Tokenizer
 
 PAGE_CHARACTERS = 3_000_000
-#: Some operators lower `index.max_result_window` to this, and a role that may only read cannot see that they did.
 LARGEST_PAGE = 1000
 SEQUENCE_NUMBER = "_seq_no"
 
@@ -36,27 +34,9 @@ class Selection(NamedTuple):
     documents: int
 
 
-def _takes(target: Target, body: Json, **parameters: str) -> bool:
-    """Whether the host and the index accept such a search."""
-    try:
-        search(target.cluster, target.name, {"size": 0, "track_total_hits": False} | body, **parameters)
-    except ClusterError as error:
-        if error.status != 400:
-            raise
-        return False
-    return True
-
-
-def has_sequence_numbers(target: Target) -> bool:
-    """Elasticsearch's `index.disable_sequence_numbers` bars searches by them."""
-    if any(index.settings.get("index.disable_sequence_numbers") == "true" for index in target.indices):
-        return False
-    return _takes(target, {"query": {"range": {SEQUENCE_NUMBER: {"lte": 0}}}, "sort": [SEQUENCE_NUMBER], "size": 1})
-
-
 def unread_shards(target: Target) -> list[Checkpoint]:
     """A checkpoint for each shard, or for each index where the host takes no `preference`."""
-    apart = target.shards > 1 and _takes(target, {}, **in_shard(0))
+    apart = target.shards > 1 and target.takes_preference
     return [
         Checkpoint(index=index.name, uuid=index.settings.get("index.uuid"), shard=shard)
         for index in target.indices
@@ -98,9 +78,8 @@ class ShardReader:
     def _scan(
         self, shard: int, clauses: Sequence[Json], size: int, source: object
     ) -> Generator[list[Json], None, None]:
-        window = min(int(one.settings.get("index.max_result_window", size)) for one in self.target.indices)
         revision = "seq_no_primary_term" if self.by_sequence_number else "version"
-        body = {"query": self.query(shard, *clauses), "size": min(size, window), "_source": source, revision: True}
+        body = {"query": self.query(shard, *clauses), "size": size, "_source": source, revision: True}
         return scan(self.target.cluster, self.target.name, body, **self._parameters(shard))
 
     def _revision(self, hit: Json) -> int:

@@ -36,7 +36,7 @@ class Refresh:
         self._lexicon = lexicon = LexiconFile(path)
         header, indices = lexicon.header, describe_readable(cluster, index)
         lexicon.check(index, indices, [field or header.field])
-        target = Target.resolve(cluster, index, header.field, indices)
+        target = Target.where_mapped(cluster, index, header.field, indices)
         locations = _locations(target, header, (path_field, repo_field, line_field))
         checkpoints = list(header.checkpoints)
         if added := {one.name for one in target.indices} - {point.index for point in checkpoints}:

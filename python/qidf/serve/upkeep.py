@@ -200,7 +200,7 @@ class Upkeep:
             return checked + self._period - started
         self._cluster = self._cluster or Cluster(job.connection)
         if not job.has_file():
-            target = Target.resolve(self._cluster, job.index, job.field)
+            target = Target.where_mapped(self._cluster, job.index, job.field)
             if not target.documents():
                 raise target.why_empty()
             log.info("Building the lexicon of `%s` in %s.", job.index, self.path)
