@@ -7,6 +7,9 @@ import tempfile
 import pytest
 
 from qidf import ClusterError, QidfError, Searcher, build_lexicon, evaluate_q, recommend_q, status
+from qidf.cluster.client import Cluster
+from qidf.cluster.target import Target
+from qidf.statistics.shards import ShardStatistics
 from support import corpus
 from support.relay import Relay, error
 
@@ -118,6 +121,14 @@ def test_reading_commands_give_the_same_results_on_a_host_that_refuses_things(la
         assert outcomes(relay.url, alias, small) == outcomes(url, alias, small)
         if callable(host):
             assert not status(relay.url, alias).installed
+
+
+def test_many_terms_are_looked_up_through_a_proxy_that_takes_only_small_requests(lab, url):
+    terms = [f"term{number}" for number in range(2000)]
+    index = lab.index({"a": " ".join(terms), "b": " ".join(terms[::2])})
+    with Relay(url, small_requests) as relay:
+        shards = ShardStatistics(Target.resolve(Cluster(relay.url), index, None))
+        assert shards.frequencies([*terms, "absent"]).tolist() == [[2, 1] * 1000 + [0]]
 
 
 @pytest.mark.parametrize("rule", [None, reader])

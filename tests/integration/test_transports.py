@@ -16,7 +16,7 @@ import trustme
 from elasticsearch import AsyncElasticsearch, Elasticsearch
 from opensearchpy import AsyncHttpConnection, AsyncOpenSearch, OpenSearch, RequestsHttpConnection
 
-from qidf import ClusterError, Connection, QidfError, Searcher, UnreachableError
+from qidf import AsyncSearcher, ClusterError, Connection, QidfError, Searcher, UnreachableError
 from qidf.cluster import client
 from qidf.cluster.client import AsyncCluster, Cluster
 from qidf.cluster.request import Request
@@ -101,6 +101,20 @@ def test_forked_workers_never_get_each_others_hits(lab, url, carrier, made):
 
     assert in_workers(work) == [True] * 4
     assert len(searcher.search("word").hits) == 4
+
+
+@pytest.mark.parametrize("carrier", ["async url", "async opensearch"])
+def test_forked_async_workers_never_get_each_others_hits(lab, url, carrier):
+    searcher = AsyncSearcher(ASYNC[carrier](url), lab.index({f"{n}": f"word{n}" for n in range(4)}), q=0.5)
+
+    async def work(number):
+        results = await asyncio.gather(*(searcher.search(f"word{number}") for _ in range(15)))
+        return all([hit.id for hit in result.hits] == [f"{number}"] for result in results)
+
+    with asyncio.Runner() as parent:
+        assert parent.run(work(0))
+        assert in_workers(lambda number: asyncio.run(work(number))) == [True] * 4
+        assert parent.run(work(1))
 
 
 @every_carrier

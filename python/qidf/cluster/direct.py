@@ -182,7 +182,7 @@ class AsyncNode(et.BaseNode):
             # A cookie that one caller is given must not go with the next one's request.
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("accept-encoding",),
-            timeout=aiohttp.ClientTimeout(connect=config.request_timeout, sock_read=config.request_timeout),
+            timeout=aiohttp.ClientTimeout(sock_connect=config.request_timeout, sock_read=config.request_timeout),
         )
         # It would send a PUT or a DELETE again after a lost connection.
         self.session._retry_connection = False

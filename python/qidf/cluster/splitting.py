@@ -1,25 +1,35 @@
 """Cutting a batch in two, for a host that refuses it as too large, and joining the replies."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from qidf.cluster.request import Json, Request
 
 
 def halves(request: Request) -> tuple[Request, Request] | None:
     """None for a request that is no batch, or is a batch of one."""
-    body = request.body
-    if request.path.endswith("/_msearch") and isinstance(body, list) and len(body) > 2:
-        # Each search is two lines.
-        middle = len(body) // 4 * 2
-        return replace(request, body=body[:middle]), replace(request, body=body[middle:])
-    if isinstance(body, dict) and len(documents := body.get("docs", ())) > 1:
-        middle = len(documents) // 2
-        return replace(request, body=body | {"docs": documents[:middle]}), replace(
-            request, body=body | {"docs": documents[middle:]}
-        )
-    return None
+
+    def cut(items: list[Any], body_of: Callable[[list[Any]], Any], lines: int = 1) -> tuple[Request, Request] | None:
+        if not (middle := len(items) // lines // 2 * lines):
+            return None
+        return replace(request, body=body_of(items[:middle])), replace(request, body=body_of(items[middle:]))
+
+    body = request.body or {}
+    if isinstance(body, list):
+        return cut(body, list, lines=2) if request.path.endswith("/_msearch") else None
+    # Terms whose statistics are wanted are sent as the values of one artificial document.
+    for field, terms in body.get("doc", {}).items():
+        if isinstance(terms, list):
+            return cut(terms, lambda some: body | {"doc": body["doc"] | {field: some}})  # noqa: B023
+    return cut(body.get("docs", []), lambda some: body | {"docs": some})
 
 
 def joined(first: Json, second: Json) -> Json:
-    key = "responses" if "responses" in first else "docs"
-    return first | {key: first[key] + second[key]}
+    for key in ("responses", "docs"):
+        if key in first:
+            return first | {key: first[key] + second[key]}
+    vectors = first.setdefault("term_vectors", {})
+    for field, vector in second.get("term_vectors", {}).items():
+        vectors[field] = vector | {"terms": vectors.get(field, {}).get("terms", {}) | vector.get("terms", {})}
+    return first

@@ -108,11 +108,12 @@ def _opensearch_copy(client: Any) -> Any:
     transport = client.transport
     # An async client makes its connections on its first call.
     made = list(getattr(transport.connection_pool, "connection_opts", ())) or [(None, h) for h in transport.hosts]
-    options = transport.kwargs | ({"pool_maxsize": transport.pool_maxsize} if transport.pool_maxsize else {})
-    options.pop("loop", None)
+    options = {name: value for name, value in transport.kwargs.items() if name != "loop"}
+    # Older versions of the client have neither.
+    options |= {name: value for name in ("metrics", "pool_maxsize") if (value := getattr(transport, name, None))}
     connections = []
     for old, host in made:
-        new = transport.connection_class(**{"metrics": transport.metrics} | options | host)
+        new = transport.connection_class(**options | host)
         if old is not None:
             # Users renew a token by changing these in place.
             holder = new.session if hasattr(getattr(new, "session", None), "mount") else new
