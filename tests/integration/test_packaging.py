@@ -61,8 +61,8 @@ def test_commands_import_no_more_than_they_use(url, index):
     assert "click" in (modules := imported_by("--help"))
     assert not modules & {"numpy", "pydantic", "rich", "elastic_transport"}
     for arguments in (["recommend-q", index], ["install-similarity", index, "--dry-run"], ["search", index, "parse"]):
-        assert "elastic_transport" in (modules := imported_by(*arguments, "--url", url))
-        assert not modules & {"elasticsearch", "opensearchpy", "scipy", "botocore"}
+        assert "elastic_transport._transport" in (modules := imported_by(*arguments, "--url", url))
+        assert not modules & {"elasticsearch", "opensearchpy", "scipy", "botocore", "aiohttp.client"}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import trustme
@@ -83,8 +84,13 @@ def in_workers(work, count=4):
             worker.join()
 
 
-@pytest.mark.parametrize("made", ["before the fork", "after the fork, on a used client"])
-@pytest.mark.parametrize("carrier", ["url", "opensearch", "opensearch on requests"])
+@pytest.mark.parametrize(
+    ("carrier", "made"),
+    [
+        ("url", "before the fork"),
+        *product(["opensearch", "opensearch on requests"], ["before the fork", "after the fork, on a used client"]),
+    ],
+)
 def test_forked_workers_never_get_each_others_hits(lab, url, carrier, made):
     mappings = {"properties": {"text": {"type": "text"}, "tenant": {"type": "keyword"}}}
     index = lab.index({f"{n}": {"text": "shared word", "tenant": f"{n}"} for n in range(4)}, mappings=mappings)

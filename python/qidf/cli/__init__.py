@@ -77,4 +77,4 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    qidf(prog_name="qidf")
+    qidf(prog_name="qidf", obj={"owns_process": True})

@@ -1,6 +1,8 @@
 """The options that several commands share, each declared once."""
 
 import functools
+import importlib
+import sys
 import json
 from collections.abc import Callable
 from dataclasses import fields
@@ -58,11 +60,25 @@ _connection = together(
 )
 
 
+def _import_transport_alone() -> None:
+    """`elastic_transport` imports every HTTP library that is installed. aiohttp alone adds 0.1 s to each command."""
+    unused = [name for name in ("aiohttp", "httpx", "requests") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
+    try:
+        importlib.import_module("elastic_transport")
+    finally:
+        for name in unused:
+            del sys.modules[name]
+
+
 def connected(command: Command) -> Command:
     """Add the connection options, and pass them on as one `connection` argument."""
 
     @functools.wraps(command)
     def with_connection(**options: Any) -> None:
+        # In another program's process, an Elasticsearch client may yet need those libraries.
+        if click.get_current_context().obj == {"owns_process": True}:
+            _import_transport_alone()
         given = Connection(**{field.name: options.pop(field.name) for field in fields(Connection)})
         command(connection=given.with_environment(), **options)
 

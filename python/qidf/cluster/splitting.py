@@ -20,8 +20,8 @@ def halves(request: Request) -> tuple[Request, Request] | None:
         return cut(body, list, lines=2) if request.path.endswith("/_msearch") else None
     # Terms whose statistics are wanted are sent as the values of one artificial document.
     for field, terms in body.get("doc", {}).items():
-        if isinstance(terms, list):
-            return cut(terms, lambda some: body | {"doc": body["doc"] | {field: some}})  # noqa: B023
+        if isinstance(terms, list | tuple):
+            return cut(list(terms), lambda some: body | {"doc": body["doc"] | {field: some}})  # noqa: B023
     return cut(body.get("docs", []), lambda some: body | {"docs": some})
 
 
