@@ -52,6 +52,21 @@ def test_the_automatic_q_follows_an_index_that_grows(lab, code):
     assert searcher.search("parse").q == Searcher(lab.url, index).search("parse").q < 1
 
 
+def test_a_searcher_in_steady_use_reads_common_words_ahead(lab, index):
+    with Relay(lab.url) as relay:
+        searcher = Searcher(relay.url, index, q=0.5)
+        for number in range(keeper.LOOK_UPS_BEFORE_READING_AHEAD):
+            assert not [call for call in relay.calls if b"random_score" in call.body]
+            searcher.search(f"helper{number}")
+        for thread in threading.enumerate():
+            if thread.name.startswith("qidf "):
+                thread.join(30)
+        relay.calls.clear()
+        result = searcher.search("open the socket", explain=True)
+        assert len(relay.calls) == 1
+    assert result == Searcher(lab.url, index, q=0.5).search("open the socket", explain=True)
+
+
 def test_no_search_waits_while_the_mapping_is_read_again(lab, index):
     stalled, release = threading.Event(), threading.Event()
 
@@ -118,7 +133,8 @@ def test_a_lexicon_may_be_truncated_copied_over_or_replaced(lab, lexicons, tmp_p
         for _ in range(500 if in_background else 1):
             assert ids(searcher, "polishBrassKettle")[0] == "kettle"
             result = searcher.search("paper crane brass")
-            assert (found := {hit.id for hit in result.hits}) <= {"kettle", "crane"}
+            found = {hit.id for hit in result.hits}
+            assert found <= {"kettle", "crane"}
             if found == expected and note in " ".join(result.notes):
                 return True
             time.sleep(0.01)
@@ -182,8 +198,9 @@ def test_the_async_searcher_gives_the_same_results(lab, code, lexicons, own_clie
     async def searches(**settings):
         client = AsyncOpenSearch(lab.url) if own_client else lab.url
         async with AsyncSearcher(client, index, **settings) as searcher:
+            together = await searcher.search_many(texts, 30, explain=True, **options)
             singly = await asyncio.gather(*(searcher.search(text, 30, explain=True, **options) for text in texts))
-            found = singly, await searcher.search_many(texts, 30, explain=True, **options), await searcher.query(texts[0])
+            found = singly, together, await searcher.query(texts[0])
         if own_client:
             assert await client.ping()
             await client.close()

@@ -29,7 +29,8 @@ ANALYSIS = {
 }
 ANALYZERS = [*ANALYSIS["analyzer"], "standard", "simple", "whitespace", "english", "french", "russian", "cjk"]
 VOCABULARY = """parse parsing parseConfig config_file HTTPServer utf8 a.b.c x+=1 the dir folder db data base l’élève
-élève eleve größe grosse café cafe книга книги книгами 读取配置文件 配置 設定ファイル 데이터베이스 <=> 3.14 🙂""".split()  # noqa: SIM905
+élève eleve größe grosse café cafe книга книги книгами 读取配置文件 配置 設定ファイル 데이터베이스 <=>
+3.14 🙂""".split()  # noqa: SIM905
 
 
 @pytest.fixture(params=["plain", "lexicon"])
@@ -181,7 +182,9 @@ def test_a_budget_returns_the_best_passages_of_a_file_that_is_too_long(lab, sear
     definition = "func (engine *Engine) SetTrustedProxies(proxies []string) error {"
     lines = ["// SetTrustedProxies is below", *["\tfiller := other(words)"] * 3000, definition, "\treturn nil", "}"]
     documents = {f"other{n}": {"text": "set the trusted proxies\n" * 30, "path": f"{n}.go"} for n in range(5)}
-    searcher = searcher_for(lab.index(documents | {"gin": {"text": "\n".join(lines), "path": "gin.go"}}, mappings=FILES))
+    searcher = searcher_for(
+        lab.index(documents | {"gin": {"text": "\n".join(lines), "path": "gin.go"}}, mappings=FILES)
+    )
     for budget in (20, 200, 4000):
         hits = searcher.search("SetTrustedProxies", budget=budget, source=False).hits
         assert sum(hit.tokens for hit in hits) <= budget

@@ -119,6 +119,8 @@ class LocationFields:
             path = hit[ID].partition("_")[2] if self.id_has_prefix else hit[ID]
         else:
             path = _first(source, self.path)
+        if not (self.line or self.offset):
+            return Location(_first(source, self.repo), path or None, None)
         line = (_first(source, self.line) or "").removesuffix(".0")
         if line.isdecimal() and len(line) < 10:
             start: int | None = max(int(line) + 1 - self.first_line, 1)

@@ -240,4 +240,6 @@ class Target:
 
     def text_of(self, hit: Json) -> str:
         """The field's text in a hit whose source holds `source_paths`."""
+        if len(self.source_paths) == 1 and isinstance(text := hit.get("_source", {}).get(self.source_paths[0]), str):
+            return text
         return "\n".join(value for place in self.source_paths for value in values_at(hit.get("_source"), place))

@@ -49,12 +49,14 @@ class SearchedField:
         self.target, self.name = target, target.field
         self.scoring = Scoring(target)
         self.analysis = Analysis(target, room // 2)
-        self._frequencies = Frequencies(target, shards, room // 2)
+        #: Whether the df of common words have been asked for.
+        self.is_read_ahead = False
+        self.frequencies = Frequencies(target, shards, room // 2)
         self._word_frequencies = Frequencies(target, (), room // 2, analyzed=False)
 
     @property
     def documents(self) -> int:
-        return max(self._frequencies.documents, self._word_frequencies.documents)
+        return max(self.frequencies.documents, self._word_frequencies.documents)
 
     def look_up(self, texts: Sequence[str], most_clauses: int) -> Flow[list[CountedStacks]]:
         analyzed: list[Counter[Stack]] = yield from self.analysis.analyze(texts)
@@ -63,7 +65,7 @@ class SearchedField:
         crowded = (stacks for stacks in analyzed if sum(len(stack.terms) for stack in stacks) > most_clauses)
         doubted = {term for stacks in crowded for stack in stacks for term in stack.terms}
         counts: dict[bool, dict[str, TermCount]] = {}
-        for are_analyzed, frequencies in ((True, self._frequencies), (False, self._word_frequencies)):
+        for are_analyzed, frequencies in ((True, self.frequencies), (False, self._word_frequencies)):
             if terms := [t for stacks in analyzed for s in stacks if s.analyzed == are_analyzed for t in s.terms]:
                 found = counts[are_analyzed] = yield from frequencies.of(terms, doubted)
                 if self.scoring.is_incomplete:

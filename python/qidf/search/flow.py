@@ -185,6 +185,7 @@ class SearchFlows:
             looked_up.append(
                 (yield from field.look_up(texts, context.most_clauses // len(fields) // field.clause_cost))
             )
+            self._keeper.read_ahead(field)
         q, form, notes = settings.q, settings.form, []
         if q is None and (installed := next(filter(None, (field.scoring.installed for field in fields)), None)):
             q, form = installed.q, installed.form

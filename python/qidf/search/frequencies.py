@@ -8,7 +8,7 @@ from qidf.cluster.flow import Flow, searches
 from qidf.cluster.searching import hits_of
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError
-from qidf.memo import Memo
+from qidf.memo import OVERHEAD, Memo
 from qidf.similarity.probe import read_explanation
 from qidf.statistics.shards import Shard, TermCount, counts_in, statistics_requests, vector_in
 from qidf.weighting import USUAL_REPEATS
@@ -16,16 +16,25 @@ from qidf.weighting import USUAL_REPEATS
 log = logging.getLogger(__name__)
 #: The errors that mean that a name no longer stands for the indices that it did.
 INDEX_GONE = ("index_not_found_exception", "index_closed_exception")
+#: Terms times shards.
+MOST_READ_AHEAD = 60_000
 
 
 class Frequencies:
     def __init__(self, target: Target, shards: Sequence[Shard], room: int, analyzed: bool = True) -> None:
         """With no `shards`, term vectors are not tried. Without `analyzed`, the terms are words as they were typed."""
-        self._target, self._shards = target, shards
+        self._target, self._shards, self._room = target, shards, room
         self._query = term_query if analyzed else match_query
         self._memo: Memo[TermCount] = Memo(room)
         #: The documents that have the field, at the last look-up that could tell.
         self.documents = 1
+        #: How many calls have had to ask the cluster.
+        self.look_ups = 0
+
+    @property
+    def cheap_terms(self) -> int:
+        """How many terms are worth reading ahead of need: few enough for half of the cache, and for the cluster."""
+        return min(MOST_READ_AHEAD // len(self._shards), self._room // (2 * OVERHEAD)) if self._shards else 0
 
     def of(self, terms: Sequence[str], doubted: Collection[str] = ()) -> Flow[dict[str, TermCount]]:
         """A term among `doubted` is looked up again if no document held it the last time."""
@@ -33,6 +42,7 @@ class Frequencies:
         new = list(dict.fromkeys(t for t in terms if t not in known or (t in doubted and not known[t].df)))
         if not new:
             return known
+        self.look_ups += 1
         found = yield from self._look_up(new)
         self._memo.keep(found)
         return known | found

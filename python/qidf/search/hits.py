@@ -43,7 +43,9 @@ class HitMaker:
 
     def hits(self, found: list[Json], words: Mapping[str, float]) -> list[Hit]:
         """With a budget, each hit in turn is kept whole if it fits, and else as an excerpt while there is room."""
-        texts = [max((t.text_of(hit) for t in self._targets), key=len) if self._shows_text else "" for hit in found]
+        texts = [""] * len(found)
+        for target in self._targets if self._shows_text else ():
+            texts = [max(longest, target.text_of(hit), key=len) for longest, hit in zip(texts, found, strict=True)]
         room, hits = self._options.budget, list[Hit]()
         if room and found and not any(texts):
             raise QidfError(f"A budget needs the text of `{self._targets[0].field}`, which these hits' sources lack.")

@@ -9,21 +9,32 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from more_itertools import chunked
+
 from qidf.cluster.client import Cluster
-from qidf.cluster.flow import Flow
+from qidf.cluster.flow import Flow, run
+from qidf.cluster.target import Index
 from qidf.errors import QidfError
 from qidf.lexicon.file import Lexicon
 from qidf.memo import BackgroundJobs
 from qidf.recommend.predictor import CAUTIOUS_Q, q_from_index
 from qidf.recommend.profiling import profile_of
+from qidf.search.field import SearchedField
 from qidf.search.options import SearcherSettings
 from qidf.search.snapshot import IndexDescription, IndexSnapshot
+from qidf.statistics.vocabulary import common_words
 
 log = logging.getLogger(__name__)
 #: A search waits for a new lexicon of up to this many bytes, which opens in a few milliseconds.
 AWAITED_LEXICON = 8 * 2**20
 #: The automatic q is estimated again once the index has grown or shrunk by this factor.
 NOTICEABLE_GROWTH = 1.25
+#: A command or a short script never gets this far, and so costs the cluster nothing more.
+LOOK_UPS_BEFORE_READING_AHEAD = 16
+#: This many words hold all the words of 60 to 80 % of typed queries. Small requests leave room for searches between.
+MOST_COMMON_WORDS, WORDS_AT_ONCE = 20_000, 1000
+#: The name and the UUID of each index.
+Identities = list[tuple[str, str | None]]
 Result = TypeVar("Result")
 
 
@@ -48,7 +59,7 @@ class AutomaticQ(NamedTuple):
     q: float
     note: str
     #: The indices that it was estimated from, and how many documents they had.
-    indices: list[tuple[str, str | None]]
+    indices: Identities
     documents: int
 
 
@@ -64,6 +75,8 @@ class SnapshotKeeper(BackgroundJobs):
         self._file: FileState | None = None
         self._opened: Lexicon | QidfError | None = None
         self._automatic: AutomaticQ | None = None
+        #: By field. They outlast the caches, since they change little and take a sample to find.
+        self._common_words: dict[str, tuple[Identities, list[str]]] = {}
 
     def current(self) -> Flow[IndexSnapshot]:
         if self._snapshot is None:
@@ -93,7 +106,7 @@ class SnapshotKeeper(BackgroundJobs):
 
     def automatic_q(self, snapshot: IndexSnapshot) -> Flow[AutomaticQ]:
         field = next(iter(snapshot.fields))
-        indices, documents = [(one.name, one.settings.get("index.uuid")) for one in snapshot.indices], field.documents
+        indices, documents = _identities(snapshot.indices), field.documents
 
         def estimate(cluster: Cluster) -> AutomaticQ:
             if profile := profile_of(replace(field.target, cluster=cluster)):
@@ -114,6 +127,23 @@ class SnapshotKeeper(BackgroundJobs):
         assert known is not None
         return known
 
+    def read_ahead(self, field: SearchedField) -> None:
+        """Once a searcher is in steady use, read the df of common words, so that most new queries take one request."""
+        if field.is_read_ahead or field.frequencies.look_ups < LOOK_UPS_BEFORE_READING_AHEAD:
+            return
+        field.is_read_ahead, most = True, min(field.frequencies.cheap_terms, MOST_COMMON_WORDS)
+
+        def read(cluster: Cluster) -> None:
+            indices = _identities(field.target.indices)
+            if self._common_words.get(field.name, (None,))[0] != indices:
+                self._common_words[field.name] = indices, common_words(replace(field.target, cluster=cluster), most)
+            for words in chunked(self._common_words[field.name][1], WORDS_AT_ONCE):
+                if field.frequencies.cheap_terms:
+                    run(field.frequencies.of(words), cluster.read)
+
+        if most >= WORDS_AT_ONCE and field.analysis.is_standard:
+            self._in_background(f"words of {field.name}", read)
+
     def _start(self, name: str, work: Callable[[Cluster], Result]) -> Future[Result]:
         return self.start(name, partial(work, self._cluster()))
 
@@ -122,7 +152,7 @@ class SnapshotKeeper(BackgroundJobs):
             try:
                 work(cluster)
             except QidfError as error:
-                log.warning("Searching `%s` as it was last read: %s", self._settings.index, error)
+                log.warning("Searching `%s` with what is known of it so far: %s", self._settings.index, error)
 
         return self._start(name, logged)
 
@@ -187,3 +217,7 @@ class SnapshotKeeper(BackgroundJobs):
                 f"`{settings.index}` was replaced after {opened.path} was built. Run `qidf lexicon refresh`."
             ]
         return opened, []
+
+
+def _identities(indices: list[Index]) -> Identities:
+    return [(index.name, index.settings.get("index.uuid")) for index in indices]

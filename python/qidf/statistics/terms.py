@@ -60,6 +60,10 @@ class Analysis:
         self._target = target
         self._memo: Memo[Counter[Stack]] = Memo(room, lambda stacks: OVERHEAD * len(stacks))
 
+    @property
+    def is_standard(self) -> bool:
+        return self._kind == "standard"
+
     def stacks(self, texts: Sequence[str]) -> list[Counter[Stack]]:
         """`analyze`, through the target's own cluster."""
         return run(self.analyze(texts), self._target.cluster.read)
