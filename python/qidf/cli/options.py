@@ -2,8 +2,8 @@
 
 import functools
 import importlib
-import sys
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from qidf.cluster.connection import Connection
-from qidf.cluster.request import Json
+from qidf.cluster.request import Json, checked_index
 from qidf.errors import QidfError
 from qidf.weighting import checked_q
 
@@ -107,7 +107,7 @@ def parse_filter(text: str) -> Json:
     return {"match_phrase": {name: value}}
 
 
-index = click.argument("index")
+index = click.argument("index", callback=lambda ctx, param, name: checked_index(name))
 field = click.option("--field", metavar="F", help="The text field. Needed only where the index has several.")
 path_field = click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]")
 repo_field = click.option("--repo-field", metavar="F", help="The field that names the repository.  [default: found]")

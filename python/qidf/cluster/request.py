@@ -13,12 +13,16 @@ from qidf.errors import QidfError, without_passwords
 Json = dict[str, Any]
 
 
+def checked_index(name: str) -> str:
+    """A URL is refused before it is sent, since the cluster would log any password in it."""
+    if "://" in name or ("@" in name and without_passwords(name) != name):
+        raise QidfError("A URL was given in place of the index. Name the index there, and give --url apart from it.")
+    return name
+
+
 def path(*parts: str) -> str:
     """Join names into a URL path. Nothing in a name can reach another endpoint."""
-    index = parts[-1] if parts[0] in ("_resolve", "_cluster", "_alias") else parts[0]
-    # Refused before it is sent, since the cluster would log the password.
-    if "://" in index or ("@" in index and without_passwords(index) != index):
-        raise QidfError("A URL was given in place of the index. Name the index there, and give --url apart from it.")
+    checked_index(parts[-1] if parts[0] in ("_resolve", "_cluster", "_alias") else parts[0])
     return "/" + "/".join(quote(part, safe=",*") for part in parts)
 
 
