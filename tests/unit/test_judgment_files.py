@@ -2,6 +2,8 @@ import csv
 import gzip
 import io
 import json
+import shutil
+from pathlib import Path
 
 import ir_measures
 import pytest
@@ -227,6 +229,14 @@ def test_empty_and_very_long_queries_are_kept(saved, name, template):
 def test_a_doubtful_file_is_refused_with_its_line_and_the_cause(saved, read, name, content, message):
     with pytest.raises(QidfError, match=message):
         read(saved(name, content))
+
+
+def test_judgments_that_version_0_1_made_are_read_whole_and_may_be_replaced(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "data" / "judgments-0.1.0", tmp_path / "made")
+    given = load_judged(folder / "queries.jsonl", folder / "qrels.tsv")
+    assert given.queries == {"door.go:3:Open": Query("Open swings the door.", {"door.go": "// Open swings the door."})}
+    assert given.qrels == {"door.go:3:Open": {"door.go": 1}}
+    assert read_qrels(write_beir(folder, {"q1": Query("new")}, QRELS)[1]) == QRELS
 
 
 def test_a_file_over_the_limit_is_refused(tmp_path):

@@ -63,8 +63,7 @@ def test_a_real_slow_log_gives_each_search_once(path):
     given = load_sample(path, 1000, ["code"])
     assert [query.text for query in given.queries.values()] == SEARCHED
     assert given.notes == [
-        f"{path.name}: used all 3 of its queries; "
-        "skipped further lines of the same search (11), searches with no text (1)."
+        f"{path.name}: read 3 queries; skipped further lines of the same search (11), searches with no text (1)."
     ]
 
 
@@ -129,7 +128,7 @@ def test_a_sample_is_fair_and_the_same_each_time_and_keeps_a_rare_kind_of_query(
     texts, notes = sample(lines)
     assert (len(texts), texts[-1]) == (1000, "rare")
     assert 450 < texts.count("even") < 550
-    assert "a random 1,000 of its 8,001 queries; skipped queries of over 20,000 characters (1)" in notes
+    assert "read 8,001 queries, and used a random 1,000; skipped queries of over 20,000 characters (1)" in notes
     assert sample(lines)[0] == texts
 
 

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
@@ -41,10 +41,16 @@ def parsed(text: str) -> Any:
         return None
 
 
+def _as_utf8(data: bytes) -> tuple[bytes, str | None]:
+    """`data` in UTF-8 with no byte order mark, and the encoding that it came in."""
+    from bs4.dammit import UnicodeDammit  # Slow to load.
+
+    decoded = UnicodeDammit(data, user_encodings=ENCODINGS)
+    return (decoded.unicode_markup or "").encode(), decoded.original_encoding
+
+
 class InputFile:
     def __init__(self, path: Path, stream: IO[bytes], advance: progress.Advance) -> None:
-        from bs4.dammit import UnicodeDammit  # Slow to load.
-
         self.path, self._advance = path, advance
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         self._remarks: list[str] = []
@@ -58,11 +64,13 @@ class InputFile:
         if len(start) > LARGEST_WHOLE:
             parts = [io.BytesIO(start + stream.readline(LARGEST_WHOLE)), stream]
         else:
-            decoded = UnicodeDammit(start, user_encodings=ENCODINGS)
-            text = decoded.unicode_markup or ""
-            self.document, parts = parsed(text), [io.BytesIO(text.encode())]
-            if decoded.original_encoding in ENCODINGS[1:]:
-                self.remark(f"it is not UTF-8, and was read as {decoded.original_encoding}")
+            start, encoding = _as_utf8(start)
+            parts = [io.BytesIO(start)]
+            if re.match(rb"\s*[{[]", start):
+                with suppress(orjson.JSONDecodeError):
+                    self.document = orjson.loads(start)
+            if encoding in ENCODINGS[1:]:
+                self.remark(f"it is not UTF-8, and was read as {encoding}")
         lines, self._size = self._lines(parts), 0
         first: list[Line] = []
         for line in lines:

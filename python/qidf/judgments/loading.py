@@ -87,11 +87,9 @@ def load_sample(given: Queries, size: int, indices: Collection[str] = ()) -> Que
             sample = [one for one in sample if one[0] < 1]
             file.skipped["searches on other indices"] = foreign
         elif indices:
-            file.remark("none of its searches was on this index, so those on others were used")
-        if len(sample) < (total := own or foreign):
-            file.remark(f"used a random {len(sample):,} of its {total:,} queries")
-        else:
-            file.remark(f"used all {total:,} of its queries")
+            file.remark("none of its searches was on this index, so those on others count")
+        total = own or foreign
+        file.remark(f"read {total:,} queries" + f", and used a random {len(sample):,}" * (len(sample) < total))
         ordered = sorted(sample, key=lambda drawn: drawn[1])
         return QuerySet({str(at): _as_query(query) for at, (_, _, query) in enumerate(ordered, 1)}, notes=file.notes())
 

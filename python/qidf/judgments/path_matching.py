@@ -126,9 +126,9 @@ def _choose(scope: Scope, counts: dict[Alignment, int], names: Collection[str]) 
 
 def _unsure(scope: Scope, best: Alignment, evidence: str) -> QidfError:
     if best.repo:
-        step = f"Choose one with --filter on `{scope.locations.repo}`."
+        step = f"If it is there, choose it with --filter on `{scope.locations.repo}`."
     else:
-        step = "Choose one with --filter, or give the source's folder the name that the index has for it."
+        step = "If it is there, choose it with --filter, or give the source's folder the name that the index has for it."
     return QidfError(f"qidf cannot tell which repository in `{scope.target.name}` is the source's. {evidence} {step}")
 
 
