@@ -73,6 +73,9 @@ def install_and_search(cluster, index, qs, texts, grades):
 def reindexed(cluster, index, analysis, most=None):
     """An identifier-aware copy by a default `_reindex`, and the seconds that it took."""
     with loaded(cluster, "reindexed", [], settings={"analysis": analysis}, analyzer="identifiers") as copy:
+        fields = cluster.read(Request("GET", path(index, "_mapping")))[index]["mappings"]["properties"]
+        fields |= {name: own | {"analyzer": "identifiers"} for name, own in fields.items() if own["type"] == "text"}
+        cluster.send(Request("PUT", path(copy, "_mapping"), body={"properties": fields}))
         start = time.perf_counter()
         # A long reindex's own reply can have more headers than Python accepts.
         body = {"source": {"index": index}, "dest": {"index": copy}} | ({"max_docs": most} if most else {})

@@ -46,10 +46,11 @@ class Labeller:
     def submit(self, batch: Batch) -> Future[Labels]:
         self._waiting = [future for future in self._waiting if not future.done()]
         if self._child and len(self._waiting) < MOST_WAITING:
-            self._waiting.append(future := self._sender.submit(self._ask, self._child, batch))
-        else:
-            (future := Future()).set_result(_labels(batch))
-        return future
+            self._waiting.append(self._sender.submit(self._ask, self._child, batch))
+            return self._waiting[-1]
+        done: Future[Labels] = Future()
+        done.set_result(_labels(batch))
+        return done
 
     @staticmethod
     def _ask(child: "subprocess.Popen[bytes]", batch: Batch) -> Labels:

@@ -10,7 +10,7 @@ import numpy as np
 from more_itertools import unique_justseen
 from numpy.typing import NDArray
 
-from qidf.lexicon.arrays import Numbers, distinct, paired, positions, summed
+from qidf.lexicon.arrays import Numbers, distinct, paired, summed
 from qidf.lexicon.contents import Contents, Vocabulary, piece_order
 from qidf.lexicon.postings import Postings, StoredPostings
 from qidf.lexicon.segment import Segment
@@ -26,6 +26,7 @@ def merged(segments: Sequence[Segment], live: NDArray[np.bool_], advance: Advanc
     """`live` covers the segments' rows in turn. `advance` hears of each term and part of a segment, once it is done."""
     #: For each segment, the new number of each of its terms.
     renumbered = [array("I") for _ in segments]
+    repo_rows = [{repo: row for row, repo in enumerate(one.repos["number"].tolist())} for one in segments]
 
     def entries(at: int) -> Iterator[tuple[bytes, int, int]]:
         for number, (spelling, df) in enumerate(segments[at].every_term(), 1):
@@ -48,9 +49,9 @@ def merged(segments: Sequence[Segment], live: NDArray[np.bool_], advance: Advanc
 
     def vocabulary(repo: int) -> Vocabulary:
         held = []
-        for segment, numbers in zip(segments, renumbered, strict=True):
-            if (at := positions(segment.repos["number"], np.array([repo], np.uint32)).item()) >= 0:
-                own = segment.vocabulary(at)
+        for segment, numbers, rows in zip(segments, renumbered, repo_rows, strict=True):
+            if repo in rows:
+                own = segment.vocabulary(rows[repo])
                 held.append(own._replace(terms=np.frombuffer(numbers, np.uint32)[own.terms]))
         own_terms, own_keys, own_df = map(np.concatenate, zip(*held, strict=True))
         return Vocabulary(distinct(own_terms), *summed(own_keys, own_df))

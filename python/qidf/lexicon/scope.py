@@ -211,7 +211,8 @@ class Scope:
 
 
 def _bit_of(terms: Numbers) -> NDArray[np.uint8]:
-    return np.left_shift(np.uint8(1), terms.astype(np.uint8) & 7)
+    bits: NDArray[np.uint8] = np.left_shift(np.uint8(1), terms.astype(np.uint8) & 7)
+    return bits
 
 
 def _lists(
