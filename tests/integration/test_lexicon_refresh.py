@@ -180,6 +180,8 @@ def test_named_fields_are_recorded_and_kept_and_lines_may_count_from_zero(lab, q
     numbers = lexicon.table.numbers(["0", "50", "other"])
     assert lexicon.table.start_line[numbers].tolist() == [1, 51, 11]
     assert (len(set(lexicon.table.file[numbers])), lexicon.scope(["7"]).documents) == (2, 2)
+    hit = Searcher(lab.url, index, lexicon=file).search("chunk50").hits[0]
+    assert (hit.repo, hit.path, hit.start_line) == ("7", "a.py", 51)
 
 
 def test_a_file_that_is_no_lexicon_is_left_alone(lab, file):

@@ -14,6 +14,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from qidf.cluster.locations import ID, LocationFields
+from qidf.cluster.target import Target
 from qidf.lexicon.tokenizer import Tokenizer
 from qidf.outputs import FileKind
 
@@ -79,6 +81,14 @@ class Origin(BaseModel, frozen=True):
     alias_filter: str | None = None
     #: A document's revision is its `_seq_no`, or its `_version` where the index bars sequence numbers.
     by_sequence_number: bool = True
+
+    def locations(self, target: Target, *named: str | None) -> LocationFields:
+        """The path, repository and line fields that are named now, or else those recorded, if the index has them."""
+        existing = {ID, *(name for index in target.indices for name in index.fields)}
+        usual, recorded = LocationFields.detect(target), (self.path_field, self.repo_field, self.line_field)
+        rows = zip(named, recorded, (usual.path, usual.repo, usual.line), strict=True)
+        kept = (now or (then if then != found and then in existing else None) for now, then, found in rows)
+        return LocationFields.detect(target, *kept)
 
 
 class Header(Origin, frozen=True):

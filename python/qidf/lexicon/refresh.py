@@ -5,13 +5,12 @@ from os import PathLike
 from pathlib import Path
 
 from qidf.cluster.client import Cluster, connect
-from qidf.cluster.locations import LocationFields
 from qidf.cluster.target import Target, describe_readable
 from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build, take_in
 from qidf.lexicon.changes import changed_shards, find_changes, was_made_again
 from qidf.lexicon.draft import drafting
 from qidf.lexicon.file import LexiconFile, alias_filter
-from qidf.lexicon.layout import FORMAT_VERSION, LEXICON, Header
+from qidf.lexicon.layout import FORMAT_VERSION, LEXICON
 from qidf.lexicon.reading import ShardReader, unread_shards
 from qidf.outputs import check_output
 
@@ -37,7 +36,7 @@ class Refresh:
         header, indices = lexicon.header, describe_readable(cluster, index)
         lexicon.check(index, indices, [field or header.field])
         target = Target.where_mapped(cluster, index, header.field, indices)
-        locations = _locations(target, header, (path_field, repo_field, line_field))
+        locations = header.locations(target, path_field, repo_field, line_field)
         checkpoints = list(header.checkpoints)
         if added := {one.name for one in target.indices} - {point.index for point in checkpoints}:
             checkpoints += [point for point in unread_shards(target) if point.index in added]
@@ -105,16 +104,6 @@ def refresh_lexicon(
     The whole index is read if it was replaced, if its alias's filter changed, or if the lexicon is of an older format.
     """
     return Refresh(connect(cluster), index, Path(output), field, path_field, repo_field, line_field).run(max_terms)
-
-
-def _locations(target: Target, header: Header, named: tuple[str | None, ...]) -> LocationFields:
-    """The fields that are named now, or else those that the lexicon was built with, if the index still has them."""
-    existing = {name for index in target.indices for name in index.fields}
-    stored = (header.path_field, header.repo_field, header.line_field)
-    usual = LocationFields.detect(target)
-    rows = zip(named, stored, (usual.path, usual.repo, usual.line), strict=True)
-    kept = (now or (then if then != found and then in {"_id", *existing} else None) for now, then, found in rows)
-    return LocationFields.detect(target, *kept)
 
 
 def _differ(then: str | None, now: str | None) -> bool:

@@ -164,10 +164,11 @@ class SnapshotKeeper(BackgroundJobs):
             self._read_index(cluster, keep_caches=False)
 
     def _read_index(self, cluster: Cluster, keep_caches: bool) -> None:
-        field = self._opened.header.field if isinstance(self._opened, Lexicon) else None
+        origin = self._opened.header if isinstance(self._opened, Lexicon) else None
+        field = origin.field if origin else None
         if field is None and self._snapshot:
             field = self._snapshot.description.field
-        self._publish(keep_caches, IndexDescription.read(cluster, self._settings, field))
+        self._publish(keep_caches, IndexDescription.read(cluster, self._settings, field, origin))
 
     def _open_lexicon(self) -> None:
         if path := self._settings.lexicon:

@@ -10,6 +10,7 @@ from qidf.cluster.locations import LocationFields
 from qidf.cluster.target import Index, Target, describe_readable
 from qidf.errors import QidfError
 from qidf.lexicon.file import Lexicon
+from qidf.lexicon.layout import Origin
 from qidf.search.field import SearchedField
 from qidf.search.options import SearcherSettings
 from qidf.statistics.shards import MOST_SHARDS, Shard, ShardStatistics, every_shard
@@ -29,10 +30,13 @@ class IndexDescription:
     routed_shards: list[Shard] | None
 
     @classmethod
-    def read(cls, cluster: Cluster, settings: SearcherSettings, lexicon_field: str | None) -> "IndexDescription":
+    def read(
+        cls, cluster: Cluster, settings: SearcherSettings, lexicon_field: str | None, origin: Origin | None
+    ) -> "IndexDescription":
         indices = describe_readable(cluster, settings.index)
         target = Target.where_mapped(cluster, settings.index, next(iter(settings.fields), lexicon_field), indices)
-        locations = LocationFields.detect(target, settings.path_field, settings.repo_field, settings.line_field)
+        detect = origin.locations if origin else LocationFields.detect
+        locations = detect(target, settings.path_field, settings.repo_field, settings.line_field)
         return cls(target, target.field, indices, locations.checked_against_documents(target), _routed_shards(target))
 
 
