@@ -80,7 +80,7 @@ def _held(lexicon: LexiconFile, shard: int) -> tuple[Integers, Integers]:
     """The numbers and the revisions of the shard's live documents."""
     table = lexicon.table
     numbers = np.flatnonzero(table.live & (table.shard == shard))
-    return numbers, table.revision[numbers]
+    return numbers, table.revision[numbers].astype(np.int64)
 
 
 def _suspects(reader: ShardReader, lexicon: LexiconFile) -> Iterator[tuple[int, Integers, Iterator[tuple[str, int]]]]:

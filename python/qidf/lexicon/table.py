@@ -19,10 +19,10 @@ class Table:
         #: 0 where it is not known.
         self.start_line = rows["start_line"].astype(np.int32)
         #: The place of each document's checkpoint in the header, and its `_seq_no` or `_version`.
-        self.shard, self.revision = rows["shard"].copy(), rows["revision"].copy()
+        self.shard, self.revision = _narrowed(rows["shard"]), _narrowed(rows["revision"])
         #: The number of the first document with the same repository and path, or the document's own.
         self.file = _first_of_file(rows["file"])
-        self._ids, self._id_offsets = ids, np.concatenate(([0], rows["id_size"].cumsum(dtype=np.int64)))
+        self._ids, self._id_offsets = ids, _narrowed(np.concatenate(([0], rows["id_size"].cumsum(dtype=np.int64))))
 
     def __len__(self) -> int:
         return len(self.live)
@@ -33,20 +33,25 @@ class Table:
         return [self._ids[start:end].decode() for start, end in spans]
 
     @cached_property
-    def by_id(self) -> tuple[Integers, Integers]:
+    def by_id(self) -> tuple[Integers, NDArray[np.signedinteger]]:
         """The hashes of the live documents' ids in order, and the number of each, with -1 as a spare last one."""
         ids = (self._ids[start:end] for start, end in pairwise(self._id_offsets.data))
         hashes, live = np.fromiter(map(hash, ids), np.int64, len(self)), np.flatnonzero(self.live)
         numbers = live[hashes[live].argsort()]
         starts = run_starts(hashes[numbers])
         alone = numbers[starts[np.diff(starts, append=len(numbers)) == 1]]
-        return hashes[alone], np.append(alone, -1)
+        return hashes[alone], _narrowed(np.append(alone, -1))
 
     def numbers(self, ids: Sequence[str]) -> Integers:
         """-1 for an id that no live document has, and for one that several have, as two indices allow."""
         hashes, numbers = self.by_id
         wanted = np.array([hash(one.encode(errors="replace")) for one in ids], np.int64)
-        return numbers[positions(hashes, wanted)]
+        return numbers[positions(hashes, wanted)].astype(np.int64)
+
+
+def _narrowed(values: NDArray[np.integer]) -> NDArray[np.signedinteger]:
+    """A copy, in half the memory where the values allow that."""
+    return values.astype(np.int32 if values.max(initial=0) < 2**31 else np.int64)
 
 
 def _first_of_file(hashes: NDArray[np.uint64]) -> Integers:
