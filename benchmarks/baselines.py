@@ -25,13 +25,18 @@ DELIMITED = {
 }
 
 
+def match_body(text):
+    """It counts no hits, as a `Searcher` counts none."""
+    return {"query": {"match": {"text": text}}, "track_total_hits": False}
+
+
 def plain_match(cluster, index):
-    return lambda text: [hit["_id"] for hit in hits_of(search(cluster, index, {"query": {"match": {"text": text}}}))]
+    return lambda text: [hit["_id"] for hit in hits_of(search(cluster, index, match_body(text)))]
 
 
 def match_many(cluster, index, texts, source=False, **header):
     for batch in chunked(texts, 20 if source else 100):
-        lines = [line for text in batch for line in (header, {"query": {"match": {"text": text}}, "_source": source})]
+        lines = [line for text in batch for line in (header, match_body(text) | {"_source": source})]
         yield from cluster.read(Request("POST", path(index, "_msearch"), body=lines))["responses"]
 
 

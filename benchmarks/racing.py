@@ -15,7 +15,7 @@ from qidf.cluster.request import Request, path
 from qidf.metrics.ranking import ndcg
 
 #: The sides take turns in rounds of this many queries, so that a noisy moment falls on all of them.
-ROUND = 50
+ROUND, PACED_ROUND = 50, 5
 
 
 def through(searcher):
@@ -27,14 +27,28 @@ def cluster_milliseconds(cluster, index):
     return totals["query_time_in_millis"] + totals["fetch_time_in_millis"]
 
 
-def race(cluster, index, sides, queries):
-    """For each side: each query's NDCG@10, and the mean milliseconds in the cluster and from Python."""
+def unseen(cluster, index, sides, queries):
+    """Warm the sides up on a third of the distinct queries, and return the others, which no cache has seen."""
+    distinct = list(dict(queries).items())
+    race(cluster, index, sides, distinct[::3])
+    return [query for at, query in enumerate(distinct) if at % 3]
+
+
+def race(cluster, index, sides, queries, pause=0):
+    """For each side: each query's NDCG@10, and the mean milliseconds in the cluster and from Python.
+
+    With a `pause`, the client is idle for that many seconds before each search.
+    """
     quality, inside, outside = defaultdict(list), Counter(), Counter()
-    for number, batch in enumerate(chunked(queries, ROUND)):
+    for number, batch in enumerate(chunked(queries, PACED_ROUND if pause else ROUND)):
         for name in list(sides)[:: -1 if number % 2 else 1]:
-            before, start = cluster_milliseconds(cluster, index), time.perf_counter()
-            rankings = [sides[name](text) for text, _ in batch]
-            outside[name] += 1000 * (time.perf_counter() - start) / len(queries)
+            before, rankings = cluster_milliseconds(cluster, index), []
+            for text, _ in batch:
+                if pause:
+                    time.sleep(pause)
+                start = time.perf_counter()
+                rankings.append(sides[name](text))
+                outside[name] += 1000 * (time.perf_counter() - start) / len(queries)
             inside[name] += (cluster_milliseconds(cluster, index) - before) / len(queries)
             quality[name] += [ndcg(ranking, grades) for ranking, (_, grades) in zip(rankings, batch, strict=True)]
     return quality, inside, outside

@@ -24,7 +24,7 @@ from benchmarks.corpora import Corpus, drop, load, size_of, write
 from benchmarks.growing import LANGUAGES, grown
 from benchmarks.harness import arguments, cluster_of, connected, table, timed_python
 from benchmarks.meter import Cost, cost_of_call, cost_of_command, in_child
-from benchmarks.racing import race, through, times_away
+from benchmarks.racing import race, through, times_away, unseen
 from qidf.cluster import administration as admin
 from qidf.cluster.request import Request, path
 from qidf.cluster.target import Target, describe
@@ -197,12 +197,12 @@ class Bench:
             sides = {
                 "match": baselines.plain_match(cluster, index),
                 "match, installed": baselines.plain_match(cluster, twin),
-                "Searcher, warm": through(qidf.Searcher(cluster, index, q=Q)),
-                "Searcher, cold": through(qidf.Searcher(cluster, index, q=Q, cache_bytes=0)),
+                "Searcher": through(qidf.Searcher(cluster, index, q=Q)),
+                "Searcher, no cache": through(qidf.Searcher(cluster, index, q=Q, cache_bytes=0)),
             }
-            race(cluster, f"{index},{twin}", sides, queries)
             if self.lexicon.exists():
                 sides["lexicon"] = through(qidf.Searcher(cluster, index, lexicon=self.lexicon))
+            queries = unseen(cluster, f"{index},{twin}", sides, queries)
             quality, *times = race(cluster, f"{index},{twin}", sides, queries)
         for name in sides:
             cells = (f"{figure:.2f}" for taken in times for figure in (taken[name], taken[name] / taken["match"]))

@@ -13,7 +13,7 @@ from opensearchpy import AsyncOpenSearch
 
 from qidf import AsyncSearcher, QidfError, Searcher, build_lexicon
 from qidf.cluster.flow import run
-from qidf.search import keeper
+from qidf.search import keeper, scoring, snapshot
 from qidf.search.options import Search
 from support.relay import Relay, error
 
@@ -42,6 +42,18 @@ def test_a_swapped_alias_is_followed_at_once_and_so_is_the_automatic_q(lab, inde
         assert result.hits
         assert result == Searcher(lab.url, new).search(text)
     assert "is being read again" in caplog.text
+
+
+def test_an_index_that_was_made_again_under_its_name_is_noticed(lab, monkeypatch):
+    monkeypatch.setattr(scoring, "TRUSTED_SECONDS", 0)
+    monkeypatch.setattr(snapshot, "SHORTEST_LIFE_SECONDS", 0)
+    index = lab.index({"old": "alpha"})
+    searcher = Searcher(lab.url, index, q=0.5)
+    assert ids(searcher, "alpha") == ["old"]
+    lab("DELETE", f"/{index}")
+    lab("PUT", f"/{index}", {"mappings": {"properties": {"text": {"type": "text", "analyzer": "whitespace"}}}})
+    lab.write(index, {"new": "Beta"})
+    assert any(ids(searcher, "Beta") or time.sleep(0.02) for _ in range(500))
 
 
 def test_the_automatic_q_follows_an_index_that_grows(lab, code):

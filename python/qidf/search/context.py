@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from qidf.cluster.dsl import any_of, has_field, in_indices, statistics_of
 from qidf.cluster.flow import Flow, searches
 from qidf.cluster.request import Json
+from qidf.cluster.searching import hits_of
 from qidf.search.field import SearchedField
 from qidf.search.snapshot import IndexSnapshot
 
@@ -47,6 +48,9 @@ class SearchContext:
         pairs[:0] = [({}, check) for check in checks.values()]
         replies = yield from searches(self.snapshot.name, pairs, per_request)
         scores_as_before = all(scoring.holds(reply) for scoring, reply in zip(checks, replies, strict=False))
+        if not all(hits_of(reply) for reply in replies[: len(checks)]):
+            # The known document is gone. So may the index be, and another have its name.
+            self.snapshot.expire()
         if verifies and not (scores_as_before and self._has_same_indices(replies[len(checks)])):
             raise OutdatedError
         return replies[len(checks) :]

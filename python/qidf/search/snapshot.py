@@ -1,6 +1,7 @@
 """What is known of an index and its lexicon at one time. Searches read it, and never change what it says."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from qidf.lexicon.layout import Origin
 from qidf.search.field import SearchedField
 from qidf.search.options import SearcherSettings
 from qidf.statistics.shards import MOST_SHARDS, Shard, ShardStatistics, every_shard
+
+SHORTEST_LIFE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ class IndexSnapshot:
         #: How many shards a search of the whole name reached, once one has.
         self.searched_shards: int | None = None
         self.fields = self.weighted(settings.fields or {description.field: 1.0})
+
+    def expire(self) -> None:
+        """Have the next search start with empty caches, and the index read again. A young snapshot is kept."""
+        if time.monotonic() - self.made > SHORTEST_LIFE_SECONDS:
+            self.made = -math.inf
 
     def weighted(self, weights: Mapping[str, float]) -> dict[SearchedField, float]:
         """Any of the index's text fields can be searched, and keeps its caches for the snapshot's life."""
