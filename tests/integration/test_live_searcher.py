@@ -64,7 +64,9 @@ def test_the_automatic_q_follows_an_index_that_grows(lab, code):
     assert searcher.search("parse").q == Searcher(lab.url, index).search("parse").q < 1
 
 
-def test_a_searcher_in_steady_use_reads_common_words_ahead(lab, index):
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_searcher_in_steady_use_needs_one_request_for_common_words_and_two_for_others(lab, code, shards):
+    index, texts = lab.index(code[0], shards), ["open the socket", "open helper16 helper17 helper18 helper19"]
     with Relay(lab.url) as relay:
         searcher = Searcher(relay.url, index, q=0.5)
         for number in range(keeper.LOOK_UPS_BEFORE_READING_AHEAD):
@@ -73,10 +75,10 @@ def test_a_searcher_in_steady_use_reads_common_words_ahead(lab, index):
         for thread in threading.enumerate():
             if thread.name.startswith("qidf "):
                 thread.join(30)
-        relay.calls.clear()
-        result = searcher.search("open the socket", explain=True)
-        assert len(relay.calls) == 1
-    assert result == Searcher(lab.url, index, q=0.5).search("open the socket", explain=True)
+        for requests, text in enumerate(texts, start=1):
+            relay.calls.clear()
+            assert searcher.search(text, explain=True) == Searcher(lab.url, index, q=0.5).search(text, explain=True)
+            assert len(relay.calls) == requests
 
 
 def test_no_search_waits_while_the_mapping_is_read_again(lab, index):

@@ -10,7 +10,16 @@ from qidf.cluster.target import Target
 from qidf.errors import ClusterError
 from qidf.memo import OVERHEAD, Memo
 from qidf.similarity.probe import read_explanation
-from qidf.statistics.shards import Shard, TermCount, counts_in, statistics_requests, vector_in
+from qidf.statistics.shards import (
+    TERMS_PER_REQUEST,
+    Shard,
+    TermCount,
+    counts_in,
+    routed,
+    routed_statistics_requests,
+    statistics_requests,
+    vector_in,
+)
 from qidf.weighting import USUAL_REPEATS
 
 log = logging.getLogger(__name__)
@@ -24,6 +33,8 @@ class Frequencies:
     def __init__(self, target: Target, shards: Sequence[Shard], room: int, analyzed: bool = True) -> None:
         """With no `shards`, term vectors are not tried. Without `analyzed`, the terms are words as they were typed."""
         self._target, self._shards, self._room = target, shards, room
+        #: The same shards with a routing each, once they are known.
+        self._routed: Sequence[Shard] = ()
         self._query = term_query if analyzed else match_query
         self._memo: Memo[TermCount] = Memo(room)
         #: The documents that have the field, at the last look-up that could tell.
@@ -47,6 +58,15 @@ class Frequencies:
         self._memo.keep(found)
         return known | found
 
+    def learn_routings(self) -> Flow[None]:
+        """Make a look-up one request for each index, where it is one for each shard."""
+        if len(self._shards) > len(self._target.indices):
+            shards = yield from routed(self._target, self._shards)
+            # An empty shard may fill. The trial raises where the host refuses this API.
+            if len(shards) == len(self._shards):
+                yield list(routed_statistics_requests(self._target, shards, ["qidf"]))
+                self._routed = shards
+
     def _look_up(self, terms: list[str]) -> Flow[dict[str, TermCount]]:
         if shards := self._shards:
             try:
@@ -59,7 +79,11 @@ class Frequencies:
         return (yield from self._from_explanations(terms))
 
     def _from_term_vectors(self, shards: Sequence[Shard], terms: list[str]) -> Flow[dict[str, TermCount]]:
-        replies = yield list(statistics_requests(self._target, shards, terms))
+        if self._routed and len(terms) * len(shards) <= TERMS_PER_REQUEST:
+            batches = yield list(routed_statistics_requests(self._target, self._routed, terms))
+            replies = [reply for batch in batches for reply in batch["docs"]]
+        else:
+            replies = yield list(statistics_requests(self._target, shards, terms))
         vectors = [vector_in(reply, self._target.field) for reply in replies]
         self.documents = max(sum(v.get("field_statistics", {}).get("doc_count", 0) for v in vectors[: len(shards)]), 1)
         found = dict.fromkeys(terms, TermCount())

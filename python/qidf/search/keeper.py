@@ -128,7 +128,7 @@ class SnapshotKeeper(BackgroundJobs):
         return known
 
     def read_ahead(self, field: SearchedField) -> None:
-        """Once a searcher is in steady use, read the df of common words, so that most new queries take one request."""
+        """Once a searcher is in steady use, learn what makes new queries cheap: above all, the df of common words."""
         if field.is_read_ahead or field.frequencies.look_ups < LOOK_UPS_BEFORE_READING_AHEAD:
             return
         field.is_read_ahead, most = True, min(field.frequencies.cheap_terms, MOST_COMMON_WORDS)
@@ -141,6 +141,7 @@ class SnapshotKeeper(BackgroundJobs):
                 if field.frequencies.cheap_terms:
                     run(field.frequencies.of(words), cluster.read)
 
+        self._in_background(f"routings of {field.name}", lambda own: run(field.frequencies.learn_routings(), own.read))
         if most >= WORDS_AT_ONCE and field.analysis.is_standard:
             self._in_background(f"words of {field.name}", read)
 

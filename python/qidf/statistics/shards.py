@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from qidf.cluster.client import concurrently
 from qidf.cluster.dsl import counting, has_field, in_shard
+from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json, Request, path
 from qidf.cluster.searching import hits_of, requestfuls, search, total_of
 from qidf.cluster.target import Target
@@ -19,6 +21,7 @@ from qidf.statistics.vectors import BARE, artificial
 Counts = NDArray[np.int64]
 TERMS_PER_REQUEST = 5000
 MOST_SHARDS = 2000
+STATISTICS: Json = BARE | {"term_statistics": True, "field_statistics": True}
 
 
 @dataclass(frozen=True)
@@ -105,14 +108,34 @@ def statistics_requests(
     target: Target, shards: Sequence[Shard], terms: Sequence[str], name_of: Callable[[str], str] = str
 ) -> Iterator[Request]:
     """For each batch of the terms, a request to each shard for the term vector of a document that holds them."""
-    params = {"fields": target.field} | BARE | {"term_statistics": True, "field_statistics": True}
     for batch in requestfuls(sorted(terms), TERMS_PER_REQUEST):
         for shard in shards:
             index = target.indices[shard.index]
             # Serverless hosts take no `preference`, and one shard needs none.
             place = {"routing": shard.routing} if shard.routing else in_shard(shard.number) if index.shards > 1 else {}
-            body = artificial(target, batch, shard.index) | {"per_field_analyzer": {target.field: "keyword"}}
-            yield Request("POST", path(name_of(index.name), "_termvectors"), params | place, body)
+            params = {"fields": target.field} | STATISTICS | place
+            yield Request("POST", path(name_of(index.name), "_termvectors"), params, _holding(target, batch, shard))
+
+
+def routed(target: Target, shards: Sequence[Shard]) -> Flow[list[Shard]]:
+    """Those shards that hold a document, each with a routing that leads to it: by default, the document's id."""
+    body = {"size": 1, "sort": ["_doc"], "_source": False, "track_total_hits": False}
+    paths = [path(target.indices[shard.index].name, "_search") for shard in shards]
+    replies = yield [Request("POST", at, in_shard(s.number), body) for at, s in zip(paths, shards, strict=True)]
+    firsts = ((shard, hit) for shard, reply in zip(shards, replies, strict=True) for hit in hits_of(reply))
+    return [replace(shard, routing=hit.get("_routing", hit["_id"])) for shard, hit in firsts]
+
+
+def routed_statistics_requests(target: Target, shards: Sequence[Shard], terms: Sequence[str]) -> Iterator[Request]:
+    """As `statistics_requests`, but one for all the shards of an index. Only a routing can steer each document."""
+    for index, own in groupby(shards, lambda shard: shard.index):
+        body = {"docs": [_holding(target, terms, shard) | {"routing": shard.routing} for shard in own]}
+        params = {"fields": target.field} | STATISTICS
+        yield Request("POST", path(target.indices[index].name, "_mtermvectors"), params, body)
+
+
+def _holding(target: Target, terms: Sequence[str], shard: Shard) -> Json:
+    return artificial(target, terms, shard.index) | {"per_field_analyzer": {target.field: "keyword"}}
 
 
 def vector_in(reply: Json, field: str) -> Json:
