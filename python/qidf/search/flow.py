@@ -25,14 +25,17 @@ from qidf.search.reranking import Reranker
 from qidf.search.results import SearchResult
 from qidf.search.snapshot import IndexSnapshot
 from qidf.search.window import Window
-from qidf.statistics.analysis import checked_text, has_too_many_clauses, unstacked
+from qidf.statistics.analysis import checked_text, has_too_many_clauses, shortened, unstacked
 from qidf.statistics.terms import MOST_ASKED_WORDS
 from qidf.weighting import Formula, IdfForm
 
 log = logging.getLogger(__name__)
 TEXTS_AT_ONCE = 200
 FEWEST_CLAUSES = 4
-#: How often one search starts again because the index or the lexicon changed under it.
+#: The ranker reads this many words of a query at most, which bounds its time.
+MOST_RANKED_WORDS = 10_000
+TOO_LONG = "The query is so long that words after about {:,} were left out."
+#: How often one search starts again because the index changed under it.
 MOST_RESTARTS = 2
 #: How much of a query a note quotes.
 QUOTED_CHARACTERS = 60
@@ -65,7 +68,7 @@ class SearchFlows:
 
         def work(context: SearchContext) -> Flow[Json]:
             if reranker := self._reranker(context.snapshot):
-                return (yield from reranker.clause(context, search, prune))
+                return (yield from reranker.clause(context, _for_ranker(search), prune))
             (plan,), _ = yield from self._plans(context, [search.text], prune)
             return plan.clause
 
@@ -92,7 +95,7 @@ class SearchFlows:
             if not (reranker := self._reranker(context.snapshot)):
                 return None
             needed = _hit_maker(context, HitOptions(source=source)).source(for_ranking=True)
-            return (yield from reranker.windows(context, [search], needed, diverse))[0]
+            return (yield from reranker.windows(context, [_for_ranker(search)], needed, diverse))[0]
 
         return self._attempts(work, fields, params)
 
@@ -140,15 +143,17 @@ class SearchFlows:
             except UnreachableError:
                 raise
             except QidfError:
-                if not (may_restart and snapshot.lexicon and (yield from self._keeper.replace_lexicon(snapshot))):
-                    raise
+                if snapshot.lexicon and (yield from self._keeper.replace_lexicon(snapshot)):
+                    continue
+                raise
             restarts += 1
 
     def _results(self, context: SearchContext, searches: list[Search], options: HitOptions) -> Flow[list[SearchResult]]:
         snapshot, maker = context.snapshot, _hit_maker(context, options)
         notes = snapshot.notes
         if reranker := self._reranker(snapshot):
-            windows = yield from reranker.windows(context, searches, maker.source(for_ranking=True), options.diverse)
+            bounded = list(map(_for_ranker, searches))
+            windows = yield from reranker.windows(context, bounded, maker.source(for_ranking=True), options.diverse)
             pages = yield from reranked_pages(context, searches, windows, options, maker)
         else:
             plans, q_notes = yield from self._plans(context, [one.text for one in searches], snapshot.settings.prune)
@@ -167,8 +172,10 @@ class SearchFlows:
                 terms = shown_terms(page.terms(), search.text, texts)
             elif options.explain:
                 terms = page.terms()
+            if reranker and _for_ranker(search).text != search.text:
+                own_notes.append(TOO_LONG.format(MOST_RANKED_WORDS))
             if not reranker and any(field.analysis.is_too_long(search.text) for field in context.fields):
-                own_notes.append(f"The query is so long that words after about {MOST_ASKED_WORDS:,} were left out.")
+                own_notes.append(TOO_LONG.format(MOST_ASKED_WORDS))
             if any(hit.numbering == "chunk" and (hit.lines or hit.passages) for hit in hits):
                 own_notes.append(
                     "Line numbers count from the start of the chunk where its place in the file is unknown."
@@ -209,6 +216,10 @@ class SearchFlows:
 def _wanted_formula(current: Formula, q: float, form: IdfForm) -> Formula:
     """The installed formula keeps its scale, so that its scores are the same as through `match`."""
     return current if (current.q, current.form) == (q, form) else replace(current, q=q, form=form, scale=1.0)
+
+
+def _for_ranker(search: Search) -> Search:
+    return search._replace(text=shortened(search.text, MOST_RANKED_WORDS))
 
 
 def _hit_maker(context: SearchContext, options: HitOptions) -> HitMaker:

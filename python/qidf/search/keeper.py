@@ -133,6 +133,9 @@ class SnapshotKeeper(BackgroundJobs):
             return
         field.is_read_ahead, most = True, min(field.frequencies.cheap_terms, MOST_COMMON_WORDS)
 
+        def learn_routings(cluster: Cluster) -> None:
+            run(field.frequencies.learn_routings(), cluster.read)
+
         def read(cluster: Cluster) -> None:
             indices = _identities(field.target.indices)
             if self._common_words.get(field.name, (None,))[0] != indices:
@@ -141,19 +144,19 @@ class SnapshotKeeper(BackgroundJobs):
                 if field.frequencies.cheap_terms:
                     run(field.frequencies.of(words), cluster.read)
 
-        self._in_background(f"routings of {field.name}", lambda own: run(field.frequencies.learn_routings(), own.read))
+        self._in_background(f"routing of {field.name}", learn_routings, logging.INFO)
         if most >= WORDS_AT_ONCE and field.analysis.is_standard:
-            self._in_background(f"words of {field.name}", read)
+            self._in_background(f"vocabulary of {field.name}", read, logging.INFO)
 
     def _start(self, name: str, work: Callable[[Cluster], Result]) -> Future[Result]:
         return self.start(name, partial(work, self._cluster()))
 
-    def _in_background(self, name: str, work: Callable[[Cluster], None]) -> Future[None]:
+    def _in_background(self, name: str, work: Callable[[Cluster], None], level: int = logging.WARNING) -> Future[None]:
         def logged(cluster: Cluster) -> None:
             try:
                 work(cluster)
             except QidfError as error:
-                log.warning("Searching `%s` with what is known of it so far: %s", self._settings.index, error)
+                log.log(level, "The %s of `%s` failed, and searches go on: %s", name, self._settings.index, error)
 
         return self._start(name, logged)
 
