@@ -4,17 +4,17 @@ Each request that a flow yields is made for its caller, and may carry that calle
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from qidf.cluster.dsl import MOST_CLAUSES, counting, everything, filtered, has_field
+from qidf.cluster.dsl import MOST_CLAUSES, filtered
 from qidf.cluster.flow import Flow
 from qidf.cluster.locations import check_fields
 from qidf.cluster.request import Json
-from qidf.cluster.searching import total_of
 from qidf.errors import ClusterError, QidfError, UnreachableError
 from qidf.search.context import OutdatedError, SearchContext
+from qidf.search.empty import why_empty
 from qidf.search.frequencies import INDEX_GONE
 from qidf.search.hits import HitMaker, shown_terms
 from qidf.search.keeper import SnapshotKeeper
@@ -22,10 +22,10 @@ from qidf.search.options import HitOptions, Search, fields_in
 from qidf.search.paging import Page, plain_pages, reranked_pages, totals
 from qidf.search.plan import Plan
 from qidf.search.reranking import Reranker
-from qidf.search.results import SearchResult
+from qidf.search.results import Hit, SearchResult, TermWeight
 from qidf.search.snapshot import IndexSnapshot
 from qidf.search.window import Window
-from qidf.statistics.analysis import checked_text, has_too_many_clauses, shortened, unstacked
+from qidf.statistics.analysis import checked_text, has_too_many_clauses, shortened
 from qidf.statistics.terms import MOST_ASKED_WORDS
 from qidf.weighting import Formula, IdfForm
 
@@ -37,8 +37,6 @@ MOST_RANKED_WORDS = 10_000
 TOO_LONG = "The query is so long that words after about {:,} were left out."
 #: How often one search starts again because the index changed under it.
 MOST_RESTARTS = 2
-#: How much of a query a note quotes.
-QUOTED_CHARACTERS = 60
 Result = TypeVar("Result")
 
 
@@ -161,28 +159,16 @@ class SearchFlows:
             if not any(search.filters for search in searches):
                 self._most_clauses = context.most_clauses
         counts = (yield from totals(context, searches, pages)) if options.total else [None] * len(pages)
-        reasons = yield from _why_empty(context, searches, pages, options)
+        empty = [at for at, page in enumerate(pages) if options.count and not page.hits]
+        causes = yield from why_empty(context, [searches[at] for at in empty], options.start)
+        cause_of = {at: [cause] for at, cause in zip(empty, causes, strict=True)}
         results = []
         for at, (search, page, total) in enumerate(zip(searches, pages, counts, strict=True)):
-            hits, terms, own_notes = maker.hits(page.hits, page.words), [], [*notes, *reasons.get(at, ())]
-            if options.explain and reranker:
-                returned = {(hit.index, hit.id) for hit in hits}
-                shown = [hit for hit in page.hits if (hit["_index"], hit["_id"]) in returned]
-                texts = [field.target.text_of(hit) for field in context.fields for hit in shown]
-                terms = shown_terms(page.terms(), search.text, texts)
-            elif options.explain:
-                terms = page.terms()
-            if reranker and _for_ranker(search).text != search.text:
-                own_notes.append(TOO_LONG.format(MOST_RANKED_WORDS))
-            if not reranker and any(field.analysis.is_too_long(search.text) for field in context.fields):
-                own_notes.append(TOO_LONG.format(MOST_ASKED_WORDS))
-            if any(hit.numbering == "chunk" and (hit.lines or hit.passages) for hit in hits):
-                own_notes.append(
-                    "Line numbers count from the start of the chunk where its place in the file is unknown."
-                )
-            results.append(
-                SearchResult(hits=hits, total=total, q=page.q, terms=terms, notes=own_notes, words=page.words)
-            )
+            hits, terms = maker.hits(page.hits, page.words), []
+            if options.explain:
+                terms = _explained_by_hits(context, search, page, hits) if reranker else page.terms()
+            own = [*notes, *cause_of.get(at, ()), *_notes_on(context, search, hits)]
+            results.append(SearchResult(hits=hits, total=total, q=page.q, terms=terms, notes=own, words=page.words))
         return results
 
     def _plans(self, context: SearchContext, texts: list[str], prune: bool) -> Flow[tuple[list[Plan], list[str]]]:
@@ -226,44 +212,19 @@ def _hit_maker(context: SearchContext, options: HitOptions) -> HitMaker:
     return HitMaker(options, [field.target for field in context.fields], context.snapshot.locations)
 
 
-def _why_empty(
-    context: SearchContext, searches: list[Search], pages: list[Page], options: HitOptions
-) -> Flow[dict[int, list[str]]]:
-    """A note for each page with no hits. It says nothing of documents that the caller may not see."""
-    empty = [at for at, page in enumerate(pages) if options.count and not page.hits]
-    if not empty or options.start:
-        return {at: [f"The search has no more than {options.start:,} hits."] for at in empty}
-    name, first = context.snapshot.name, next(iter(context.fields))
-    fields = ", ".join(f"`{field.name}`" for field in context.fields)
-    terms: dict[int, dict[str, None]] = {at: {} for at in empty}
-    for field in context.fields:
-        for at, stacks in zip(
-            empty, (yield from field.analysis.analyze([searches[at].text for at in empty])), strict=True
-        ):
-            terms[at] |= dict.fromkeys(unstacked(stacks))
-    # An index that has had a hit is not empty, so most searches need no count.
-    tests = {-1: everything(), -2: has_field(first.name)} if not any(f.scoring.formulas for f in context.fields) else {}
-    tests |= {at: filtered(everything(), searches[at].filters) for at in empty if searches[at].filters and terms[at]}
-    replies = yield from context.search([counting(query) | {"track_total_hits": 1} for query in tests.values()])
-    none = {key for key, reply in zip(tests, replies, strict=True) if not total_of(reply)}
-    notes = {}
-    for at in empty:
-        if -1 in none:
-            note = f"`{name}` is empty. Index some documents, refresh, and search again."
-        elif -2 in none:
-            note = f"No document in `{name}` has text in `{first.name}`. Choose another field."
-        elif not terms[at]:
-            note = (
-                f"The analyzer of {fields} made no term of `{_quoted(searches[at].text)}`. Search for a word near it."
-            )
-        elif at in none:
-            note = "No document passes the filters, whatever the query. Check their values."
-        else:
-            which = "that passes the filters " if searches[at].filters else ""
-            note = f"No document {which}holds any of these terms in {fields}: {_quoted(', '.join(terms[at]))}."
-        notes[at] = [note]
-    return notes
+def _explained_by_hits(context: SearchContext, search: Search, page: Page, hits: list[Hit]) -> list[TermWeight]:
+    """The lexicon's terms, as far as the hits that the budget has kept hold them."""
+    returned = {(hit.index, hit.id) for hit in hits}
+    shown = [hit for hit in page.hits if (hit["_index"], hit["_id"]) in returned]
+    texts = [field.target.text_of(hit) for field in context.fields for hit in shown]
+    return shown_terms(page.terms(), search.text, texts)
 
 
-def _quoted(text: str) -> str:
-    return " ".join(text[:QUOTED_CHARACTERS].split()) + ("..." if len(text) > QUOTED_CHARACTERS else "")
+def _notes_on(context: SearchContext, search: Search, hits: list[Hit]) -> Iterator[str]:
+    if context.snapshot.lexicon:
+        if _for_ranker(search).text != search.text:
+            yield TOO_LONG.format(MOST_RANKED_WORDS)
+    elif any(field.analysis.is_too_long(search.text) for field in context.fields):
+        yield TOO_LONG.format(MOST_ASKED_WORDS)
+    if any(hit.numbering == "chunk" and (hit.lines or hit.passages) for hit in hits):
+        yield "Line numbers count from the start of the chunk where its place in the file is unknown."
