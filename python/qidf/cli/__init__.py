@@ -18,6 +18,7 @@ COMMANDS = {
     "status": "Show what is installed, and anything that needs attention.",
     "rollback": "Restore the settings and scores from before the install.",
     "search": "Search by q-log IDF, with no change to the cluster.",
+    "mcp": "Serve code search to coding agents, over the Model Context Protocol.",
     "lexicon": "Build the file that lets words find the identifiers that hold them.",
 }
 

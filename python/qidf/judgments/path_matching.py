@@ -128,7 +128,9 @@ def _unsure(scope: Scope, best: Alignment, evidence: str) -> QidfError:
     if best.repo:
         step = f"If it is there, choose it with --filter on `{scope.locations.repo}`."
     else:
-        step = "If it is there, choose it with --filter, or give the source's folder the name that the index has for it."
+        step = (
+            "If it is there, choose it with --filter, or give the source's folder the name that the index has for it."
+        )
     return QidfError(f"qidf cannot tell which repository in `{scope.target.name}` is the source's. {evidence} {step}")
 
 

@@ -1,0 +1,186 @@
+"""What a coding agent gets from `qidf mcp`: python -m benchmarks.agents SETS [--url URL]"""
+
+import asyncio
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from statistics import fmean, median
+
+import orjson
+from langchain_text_splitters import RecursiveCharacterTextSplitter
+from mcp import Client, StdioServerParameters
+
+from benchmarks.corpora import drop
+from benchmarks.harness import arguments, cluster_of, table
+from benchmarks.repositories import LAYOUTS, RealSet
+from qidf import AsyncSearcher, Searcher, build_lexicon
+from qidf.cluster.dsl import MOST_CLAUSES, filtered, match_query
+from qidf.cluster.searching import hits_of, search
+from qidf.search.budget import tokens_in
+from qidf.search.options import HitOptions
+from qidf.serve.mcp_chunks import Chunk, assemble
+from qidf.serve.mcp_tools import MOST_HITS, TOKENS_PER_HIT, USUAL_TOKENS, CodeTools, SearchArguments
+from qidf.statistics.analysis import shortened
+
+BUDGETS = (1000, 2000, 4000, 8000, 16_000, 32_000)
+#: More of BM25's hits than the largest budget holds.
+BM25_HITS = 300
+WARM_UP, STARTS = 15, 3
+
+
+@contextmanager
+def prepared(cluster, options, real, layout):
+    """An index of the set, and a lexicon of it that may be changed."""
+    index = f"real-{real.name}-{layout}" if options.lexicons else real.load(cluster, "qidf-bench-agents", layout)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            lexicon = Path(folder, "code.lexicon")
+            if options.lexicons:
+                shutil.copy(options.lexicons / f"{index}.lexicon", lexicon)
+            else:
+                build_lexicon(cluster, index, lexicon)
+            yield index, lexicon
+    finally:
+        if not options.lexicons:
+            drop(cluster, index)
+
+
+def sample(real, count):
+    searches = list({one.text: one for one in real.searches()}.values()) if count else real.searches()
+    return random.Random(0).sample(searches, min(count or len(searches), len(searches)))
+
+
+class RankingOnce:
+    """A searcher's flows, which rank a query once for all budgets. The order of hits never depends on their number."""
+
+    def __init__(self, flows):
+        self._flows, self.snapshot, self._last = flows, flows.snapshot, (None, None)
+
+    def results(self, searches, options):
+        if self._last[0] != searches:
+            found = yield from self._flows.results(searches, HitOptions(MOST_HITS + 1, source=options.source))
+            self._last = searches, found
+        return [result.model_copy(update={"hits": result.hits[: options.size]}) for result in self._last[1]]
+
+
+def is_within(searcher, tools, one, budget):
+    """Whether the reply shows code of a right file."""
+    reply = searcher.run(tools.search_code(SearchArguments(query=one.text, repo=one.repo, max_tokens=budget)))
+    assert max(tokens_in(reply.as_text()), tokens_in(orjson.dumps(reply.as_json()).decode())) <= budget
+    return any(one.grades.get(excerpt.file.path) for excerpt in reply.excerpts)
+
+
+def bm25_tokens(cluster, index, documents, one):
+    """The tokens of `match`'s hits up to the first of a right file. Their names are not counted."""
+    query = filtered(match_query("content", shortened(one.text, MOST_CLAUSES)), one.filter)
+    reply = search(cluster, index, {"query": query, "size": BM25_HITS, "_source": False})
+    ranked = [documents[hit["_id"]] for hit in hits_of(reply)]
+    totals = accumulate(tokens for _, tokens in ranked)
+    return next((total for (path, _), total in zip(ranked, totals, strict=True) if one.grades.get(path)), float("inf"))
+
+
+def quality(cluster, options, real, layout):
+    searches = sample(real, options.queries)
+    documents = {key: (source["path"], tokens_in(source["content"])) for key, source in real.documents(layout)}
+    with prepared(cluster, options, real, layout) as (index, lexicon):
+        searcher = Searcher(cluster, index, lexicon=lexicon)
+        tools = CodeTools(RankingOnce(searcher.flows), [], str)
+        found = [[is_within(searcher, tools, one, budget) for budget in options.budgets] for one in searches]
+        needed = [bm25_tokens(cluster, index, documents, one) for one in searches]
+    shares = zip(options.budgets, map(fmean, zip(*found, strict=True)), strict=True)
+    cells = (f"{100 * share:.1f} ({100 * fmean(n <= budget for n in needed):.1f})" for budget, share in shares)
+    return [f"{real.name}, {layout}", *cells]
+
+
+async def timings(url, index, lexicon, searches):
+    """Seconds to the first answer, and milliseconds: of a call, and what it adds to each kind of search."""
+    words = ["-m", "qidf", "mcp", index, "--url", url, "--lexicon", str(lexicon), "--refresh", "0"]
+    server, starts = StdioServerParameters(command=sys.executable, args=words, env=dict(os.environ)), []
+
+    async def call(client, one):
+        assert not (await client.call_tool("search_code", {"query": one.text, "repo": one.repo})).is_error
+
+    for one in searches[:STARTS]:
+        start = time.perf_counter()
+        async with Client(server) as client:
+            await call(client, one)
+            starts.append(time.perf_counter() - start)
+    # Each side has a searcher of its own, so that none gains from another's caches.
+    async with (
+        Client(server) as client,
+        AsyncSearcher(url, index, lexicon=lexicon) as plain,
+        AsyncSearcher(url, index, lexicon=lexicon) as with_lines,
+    ):
+        size = USUAL_TOKENS // TOKENS_PER_HIT
+        sides = [
+            lambda one: call(client, one),
+            lambda one: with_lines.search(one.text, size, filters=one.filter, lines=3),
+            lambda one: plain.search(one.text, size, filters=one.filter),
+        ]
+        times = [[] for _ in sides]
+        for number, one in enumerate(searches[STARTS:]):
+            for side in ((number + at) % len(sides) for at in range(len(sides))):
+                start = time.perf_counter()
+                await sides[side](one)
+                times[side].append(1000 * (time.perf_counter() - start))
+    calls, *others = (own[WARM_UP:] for own in times)
+    added = (median(mine - theirs for mine, theirs in zip(calls, other, strict=True)) for other in others)
+    return [f"{median(starts):.2f}", *(f"{value:.1f}" for value in (median(calls), *added))]
+
+
+def speed(cluster, options, real, layout):
+    searches = sample(real, STARTS + WARM_UP + (options.queries or 100))
+    with prepared(cluster, options, real, layout) as (index, lexicon):
+        return [f"{real.name}, {layout}", *asyncio.run(timings(options.url, index, lexicon, searches))]
+
+
+def stripped_chunks(real, count):
+    """How well the whitespace is restored that LangChain's splitter drops between chunks."""
+    texts = [source["content"] for _, source in real.documents("files") if len(source["content"]) > 4000]
+    texts = random.Random(0).sample(texts, count)
+    for size, overlap in ((4000, 200), (1000, 200), (500, 50)):
+        splitter = RecursiveCharacterTextSplitter(chunk_size=size, chunk_overlap=overlap, add_start_index=True)
+        lines, files = [], []
+        for text in texts:
+            split = enumerate(splitter.create_documents([text]))
+            chunks = [Chunk(str(at), one.page_content, offset=one.metadata["start_index"]) for at, one in split]
+            file = assemble(chunks)
+            lines += [file.places[id][1] == text.count("\n", 0, at + len(own)) + 1 for id, own, _, at, _ in chunks]
+            files.append(["\n".join(stretch.lines).rstrip() for stretch in file.stretches] == [text.rstrip()])
+        yield [f"{size:,}; {overlap}", f"{100 * fmean(lines):.1f}", f"{100 * fmean(files):.1f}"]
+
+
+def main():
+    options = arguments(
+        __doc__,
+        only={"flag": True, "choices": ("quality", "speed", "chunks")},
+        sets={"flag": True, "nargs": "+", "default": LAYOUTS["files"]},
+        budgets={"flag": True, "nargs": "+", "type": int, "default": BUDGETS},
+        queries={"flag": True, "type": int, "help": "how many of each set's queries to use"},
+        lexicons={"flag": True, "type": Path, "help": "use the indices real-SET-LAYOUT, and INDEX.lexicon from here"},
+    )
+    if options.only in (None, "chunks"):
+        header = ["Chunk size; overlap", "Chunks at their own line, %", "Files restored exactly, %"]
+        table(header, stripped_chunks(RealSet(options.datasets / "questions-in-full"), options.queries or 1000))
+    if options.only == "chunks":
+        return
+    cases = [
+        (RealSet(options.datasets / n), layout) for layout in LAYOUTS for n in LAYOUTS[layout] if n in options.sets
+    ]
+    with cluster_of(options) as cluster:
+        if options.only in (None, "quality"):
+            header = ["Set", *(f"{budget:,}" for budget in options.budgets)]
+            table(header, (quality(cluster, options, *case) for case in cases))
+        if options.only in (None, "speed"):
+            header = ["Set", "First answer, s", "A call, ms", "Over a search with lines", "Over a bare search"]
+            table(header, (speed(cluster, options, *case) for case in cases))
+
+
+if __name__ == "__main__":
+    main()
