@@ -65,22 +65,31 @@ class RealSet:
             if row["_id"] in grades
         ]
 
+    def paths(self):
+        """By the id of a whole file."""
+        return {opaque_id(row["_id"]): row["metadata"]["path"] for row in self._rows("corpus.jsonl")}
+
     def documents(self, layout):
         """(id, source) pairs. The ids say nothing."""
         for row in self._rows("corpus.jsonl"):
             place = {name: row["metadata"][name] for name in ("repo", "path")}
+            if layout == "pathless":
+                yield opaque_id(row["_id"]), {"repo": place["repo"], "content": row["text"]}
+                continue
             if layout == "files":
-                yield _opaque(row["_id"]), place | {"content": row["text"]}
+                yield opaque_id(row["_id"]), place | {"content": row["text"]}
                 continue
             lines = row["text"].removesuffix("\n").split("\n")
             for at in range(0, len(lines), CHUNK_LINES):
                 chunk = {"content": "\n".join(lines[at : at + CHUNK_LINES]), "start_line": at + 1}
-                yield _opaque(f"{row['_id']} {at}"), place | chunk
+                yield opaque_id(f"{row['_id']} {at}"), place | chunk
 
     def load(self, cluster, index, layout, shards=1, settings=None, analyzer="standard"):
         """Make `index` anew."""
         drop(cluster, index)
         properties = {"content": {"type": "text", "analyzer": analyzer}, "path": KEYWORD, "repo": KEYWORD}
+        if layout == "pathless":
+            del properties["path"]
         if layout == "chunks":
             properties["start_line"] = {"type": "integer"}
         create_index(cluster, index, properties, {"number_of_shards": shards, **(settings or {})})
@@ -89,5 +98,5 @@ class RealSet:
         return index
 
 
-def _opaque(key):
+def opaque_id(key):
     return blake2b(key.encode(), digest_size=9).hexdigest()

@@ -5,7 +5,6 @@ from functools import cached_property
 from hashlib import blake2b
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,14 +14,12 @@ from pydantic import ValidationError
 from qidf.cluster.target import Index
 from qidf.errors import QidfError
 from qidf.lexicon import format1
-from qidf.lexicon.arrays import Integers, Numbers
+from qidf.lexicon.arrays import Numbers
 from qidf.lexicon.frames import Frames, OpenFile
 from qidf.lexicon.layout import FORMAT_VERSION, MAGIC, PREAMBLE, Header
 from qidf.lexicon.scope import RecentValues, Scope, Shared, Terms
 from qidf.lexicon.segment import Segment
 from qidf.lexicon.table import Table
-from qidf.text.words import key_of
-from qidf.weighting import Floats
 
 #: Bytes for the scopes that were used last, and for the lists and spellings that were read last.
 SCOPES_ROOM, LISTS_ROOM = 32 * 2**20, 32 * 2**20
@@ -123,14 +120,6 @@ class LexiconFile:
         return None not in then | now and not then & now
 
 
-class Part(NamedTuple):
-    df: int
-    numbers: Integers
-
-    def terms(self) -> Integers:
-        return self.numbers
-
-
 class Lexicon(LexiconFile):
     """Opening checks the whole file, and loads what every search needs. Threads and forked processes can share it."""
 
@@ -161,14 +150,3 @@ class Lexicon(LexiconFile):
             scope = Scope(self._shared, numbers)
             self._scopes.put(numbers, scope, scope.bytes)
         return scope
-
-    def weights(self, terms: Integers) -> Floats:
-        return self._whole.term_weights(terms)
-
-    def parts(self, stems: Sequence[str]) -> dict[str, Part]:
-        keys = [key_of(stem) for stem in stems]
-        rows = zip(stems, self._whole.df(keys).tolist(), self._whole.terms_holding(keys), strict=True)
-        return {stem: Part(df, numbers) for stem, df, numbers in rows if df}
-
-    def terms(self, numbers: Sequence[int]) -> list[tuple[str, int]]:
-        return self._whole.terms(numbers)

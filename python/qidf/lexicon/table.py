@@ -22,6 +22,8 @@ class Table:
         self.shard, self.revision = _narrowed(rows["shard"]), _narrowed(rows["revision"])
         #: The number of the first document with the same repository and path, or the document's own.
         self.file = _first_of_file(rows["file"])
+        #: The words in all the live chunks of each document's file.
+        self.file_words = _narrowed(np.bincount(self.file, self.words * self.live).astype(np.int64)[self.file])
         self._ids, self._id_offsets = ids, _narrowed(np.concatenate(([0], rows["id_size"].cumsum(dtype=np.int64))))
 
     def __len__(self) -> int:

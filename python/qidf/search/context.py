@@ -32,12 +32,12 @@ class SearchContext:
     #: Whether the next request also checks the snapshot.
     verifies: bool = True
 
-    def search(self, bodies: Sequence[Json]) -> Flow[list[Json]]:
-        """The reply to each body, scored by index-wide df. The bodies hold the caller's filters themselves."""
+    def search(self, bodies: Sequence[Json], scored: bool = True) -> Flow[list[Json]]:
+        """The reply to each body, if `scored` by index-wide df. The bodies hold the caller's filters themselves."""
         if not bodies:
             return []
         # A boost undoes the engine's weight only if every shard weighs a term by its index-wide df.
-        header = {**statistics_of(index_wide=any(one.target.shards > 1 for one in self.fields)), **self.params}
+        header = {**statistics_of(scored and any(one.target.shards > 1 for one in self.fields)), **self.params}
         pairs: list[tuple[Json, Json]] = [(header, {"track_total_hits": False} | body) for body in bodies]
         verifies, self.verifies = self.verifies, False
         checks = {one.scoring: check for one in self.fields if verifies and (check := one.scoring.check())}

@@ -1,52 +1,167 @@
-"""Searching with a lexicon: expand the query to identifiers, search for those, and rescore the best sources."""
+"""Searching with a lexicon: ask the engine for candidates, fetch the most promising, and have the ranker order them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from more_itertools import chunked
 
-from qidf.cluster.dsl import any_of, filtered, match_query
+from qidf.cluster.dsl import any_of, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of
 from qidf.lexicon.file import Lexicon
-from qidf.memo import Memo
-from qidf.rank.expansion import Expansion, expand
-from qidf.rank.question import Question, read_question
-from qidf.rank.rescoring import Rescorer, without
+from qidf.rank.document import Fetched
+from qidf.rank.expand import Expansion, holders, stems_in
+from qidf.rank.literals import holds
+from qidf.rank.query import GUESS
+from qidf.rank.ranker import POOL, Ranker, Ranking
 from qidf.search.context import SearchContext
-from qidf.search.options import LeaveOut, Search
-from qidf.search.plan import ENOUGH_HITS, LIGHT, Plan, Term
+from qidf.search.field import SearchedField
+from qidf.search.options import Search
+from qidf.search.plan import Plan, Term
 from qidf.search.results import TermWeight
-from qidf.search.window import Window
+from qidf.search.window import Window, these_hits
 from qidf.statistics.analysis import shortened
-from qidf.text.words import packed_text, parts_of, words_in
 
-#: Parts are much commoner than whole identifiers, and want a milder q than those do.
-LEXICON_Q = 0.9
-EXPANSIONS = 32
-#: Sources to rescore: as many as hold about this many words, within these bounds.
-RESCORED_WORDS, FEWEST_RESCORED, MOST_RESCORED = 4000, 20, 30
-#: A batch holds the sources of all its candidates until they are rescored.
+#: A batch holds the sources of all its candidates until they are ranked.
 WORDS_AT_ONCE = 600_000
-LONG_TEXT = 8000
-#: Lifts the terms that hold a lone identifier above all of its look-alikes.
+#: The user's own text is there to find what only the field's analyzer knows to match, not to reorder the rest. That
+#: of a longer query is left out unless the candidates run short, since it would cost as much as all the rest.
+OWN_TEXT, OWN_TEXT_WORDS = 0.01, 12
+#: Lifts the terms that hold a lone identifier above its look-alikes.
 EXACT = 100.0
-#: The user's own text is there to find what only the field's analyzer knows to match, not to reorder the rest.
-OWN_TEXT = 0.01
+#: The most terms that are searched for by one of their parts alone, and what that counts for.
+MOST_HOLDERS, HOLDER = 20_000, 0.1
+#: Where no candidate holds a literal, the engine's matches of its words are read, up to about this many words in all.
+SCANNED_WORDS, MOST_SCANNED = 200_000, 500
+
+
+def _constant(clause: Json, score: float) -> Json:
+    return {"constant_score": {"filter": clause, "boost": score}}
+
+
+def _in_order(field: SearchedField, text: str, boost: float = 1.0) -> Json:
+    """A phrase query fails on a field without positions, and a reader cannot see whether it has them."""
+    has_positions = all(
+        "index.uuid" in index.settings
+        and index.fields[field.name].mapping.get("index_options") not in ("docs", "freqs")
+        for index in field.target.indices
+    )
+    if has_positions:
+        return {"match_phrase": {field.name: {"query": text, "boost": boost}}}
+    return {"match": {field.name: {"query": text, "operator": "and", "boost": boost}}}
 
 
 @dataclass
-class Expanded:
-    question: Question
-    expansions: list[Expansion]
+class ExpandedSearch:
+    context: SearchContext
+    search: Search
+    ranking: Ranking
     plan: Plan
-    #: The user's own text, in each field.
-    own: list[Json]
+    #: The lexicon's field, and any others that the ranker reads, with their weights.
+    fields: dict[SearchedField, float]
+    #: How many of the engine's clauses are left.
+    room: int
+    is_widened: bool = False
 
-    @property
-    def whole_clause(self) -> Json:
-        return any_of([*(term.clause for term in self.plan.allowed), *self.own])
+    def clause(self, prune: bool) -> Json:
+        """Without `prune`, it matches all that a `match` of the text does."""
+        query, clauses = self.ranking.query, [term.clause for term in self.plan.kept]
+        mentions, field = query.mentions, next(iter(self.fields))
+        tokens = self.ranking.ranker.lexicon.header.tokenizer.tokens
+        # The engine adds up the weights of a phrase's terms, as it does for the expansions.
+        phrases = [mentions.literal, *mentions.quotes[:2], *mentions.identifiers[:4]]
+        clauses += [
+            _in_order(field, one, 0.3) for one in dict.fromkeys(phrases) if 1 < len(tokens(one)) <= self.room // 16
+        ]
+        if not prune or query.length <= OWN_TEXT_WORDS:
+            own = shortened(self.search.text, self.context.most_clauses // 2 // len(self.context.fields))
+            clauses += [match_query(one.name, own, OWN_TEXT * weight) for one, weight in self.context.fields.items()]
+        if self.is_widened or (not prune and query.length == 1):
+            clauses += self._holders(field)
+        return any_of(clauses)
+
+    def _holders(self, field: SearchedField) -> list[Json]:
+        """The terms beyond the expansions that hold a part of the query."""
+        fold = str.lower if self.ranking.ranker.lexicon.header.tokenizer.folds_case else str
+        searched, clauses, room = {fold(term.text) for term in self.plan.kept}, [], self.room // 2
+        for weight, spellings in holders(self.ranking.query, self.ranking.scope, MOST_HOLDERS):
+            if (new := [one for one in dict.fromkeys(map(fold, spellings)) if one not in searched]) and room > 0:
+                # `match` applies the analyzer, but takes a clause for each term. `terms` takes one for them all.
+                matched, rest = new[: room - 1], new[room - 1 :]
+                room -= len(matched) + 1
+                either = [match_query(field.name, " ".join(matched)), {"terms": {field.name: rest}}]
+                clauses.append(_constant(any_of(either[: 1 + bool(rest)]), HOLDER * weight))
+        return clauses
+
+    def candidates(self) -> Json:
+        query = filtered(self.clause(self.context.snapshot.settings.prune and not self.is_widened), self.search.filters)
+        return {"query": query, "size": POOL, "_source": False}
+
+    def sources(self, ids: list[str], source: bool | list[str]) -> Json:
+        """The best of the ids that the caller may see. Those that only the lexicon put forward may be hidden."""
+        size = self.ranking.ranker.window
+        tiers = [ids[:size], *chunked(ids[size : size + size], size // 4), *chunked(ids[size + size :], 4 * size)]
+        best = any_of([_constant({"ids": {"values": tier}}, len(tiers) - at) for at, tier in enumerate(tiers) if tier])
+        # Field-level security hides a field from `exists` too.
+        readable = any_of([has_field(field.name) for field in self.context.fields])
+        return {"query": filtered(best, [*self.search.filters, readable]), "size": size, "_source": source}
+
+    def holds_literal(self, hit: Json) -> bool:
+        return holds(next(iter(self.fields)).target.text_of(hit).lower(), self.ranking.query.mentions.literal.lower())
+
+    def scan(self, hits: list[Json], source: bool | list[str]) -> Json | None:
+        """The engine cannot tell `1 << 31` from `1, 31`. None if the query is no code, or one of the hits holds it."""
+        mentions, ranker = self.ranking.query.mentions, self.ranking.ranker
+        if not mentions.is_code or len(hits) < ranker.window or any(map(self.holds_literal, hits)):
+            return None
+        others = {"bool": {"must": _in_order(next(iter(self.fields)), mentions.literal), "must_not": these_hits(hits)}}
+        size = int(np.clip(SCANNED_WORDS / ranker.mean_words, ranker.window, MOST_SCANNED))
+        return {"query": filtered(others, self.search.filters), "size": size, "_source": source}
+
+    def window(self, pool: list[Json], hits: list[Json], diverse: bool) -> Window:
+        query, locations = self.ranking.query, self.context.snapshot.locations
+        # Shards return equal scores in an order of their own.
+        hits = sorted(hits, key=lambda hit: (hit["_id"], hit["_index"]))
+        fetched = [
+            Fetched(hit["_id"], tuple(field.target.text_of(hit) for field in self.fields), *locations.of(hit))
+            for hit in hits
+        ]
+        ranked = self.ranking.order(fetched, list(self.fields.values()), self.search.leave_out, diverse)
+        shown = ((query.df > 0) | ~query.marked(GUESS)).tolist()
+        inside = {(hit["_index"], hit["_id"]) for hit in hits}
+        return Window(
+            hits=[hits[one.place] | {"_score": one.score} for one in ranked],
+            make_clause=partial(self.clause, prune=False),
+            is_complete=len(pool) < POOL and all((hit["_index"], hit["_id"]) in inside for hit in pool),
+            q=self.ranking.q,
+            words={stem: w for stem, w, keep in zip(query.stems, query.weights.tolist(), shown, strict=True) if keep},
+            terms=self.explanation,
+            reasons=[one.reasons for one in ranked],
+        )
+
+    def explanation(self) -> list[TermWeight]:
+        query, reached = self.ranking.query, dict[str, dict[str, None]]()
+        for term in self.plan.kept:
+            for stem in stems_in(term.text):
+                reached.setdefault(stem, {}).update({term.text: None} if term.df else {})
+        parts = zip(
+            query.stems, query.words, query.df.tolist(), query.weights.tolist(), query.marks.tolist(), strict=True
+        )
+        return [
+            TermWeight(
+                field=self.ranking.ranker.lexicon.header.field,
+                term=word if not marks & GUESS and stems_in(word)[-1] == stem else stem,
+                df=df,
+                weight=weight,
+                searched=stem in reached,
+                identifiers=list(reached.get(stem, ())),
+            )
+            for stem, word, df, weight, marks in parts
+            if not marks & GUESS or stem in reached
+        ]
 
 
 class Reranker:
@@ -54,17 +169,13 @@ class Reranker:
 
     def __init__(self, lexicon: Lexicon, room: int) -> None:
         """`room` is for caches, in bytes."""
-        self._packed: Memo[tuple[bytes, int]] = Memo(room, lambda packed: len(packed[0]))
-        self.lexicon = lexicon
-        self._mean_length = lexicon.header.words / lexicon.header.documents
-        self._rescored = int(np.clip(RESCORED_WORDS / self._mean_length, FEWEST_RESCORED, MOST_RESCORED))
+        self.lexicon, self._ranker = lexicon, Ranker(lexicon, room)
         #: The most texts that `windows` should be given at a time.
-        self.batch_size = max(1, int(WORDS_AT_ONCE / max(self._mean_length * self._rescored, 1)))
+        self.batch_size = max(1, int(WORDS_AT_ONCE / max(self._ranker.mean_words * self._ranker.window, 1)))
 
     def clause(self, context: SearchContext, search: Search, prune: bool) -> Flow[Json]:
         """For a request of the user's own. It has no filters."""
-        expanded = yield from self._expand(context, search.text, prune)
-        return expanded.plan.clause if prune else expanded.whole_clause
+        return (yield from self._expand(context, search)).clause(prune)
 
     def windows(
         self, context: SearchContext, searches: Sequence[Search], source: bool | list[str], diverse: bool
@@ -72,118 +183,66 @@ class Reranker:
         """`source` is the `_source` that each window's hits must have. It covers the searched and location fields."""
         plans = []
         for search in searches:
-            plans.append((yield from self._expand(context, search.text, context.snapshot.settings.prune)))
+            plans.append((yield from self._expand(context, search)))
 
-        def body(clause: Json, search: Search) -> Json:
-            return {"query": filtered(clause, search.filters), "size": self._rescored, "_source": source}
+        def ask(bodies: Sequence[Json | None], scored: bool = True) -> Flow[list[list[Json]]]:
+            replies = iter((yield from context.search(list(filter(None, bodies)), scored)))
+            return [hits_of(next(replies)) if body else [] for body in bodies]
 
-        replies = yield from context.search([body(e.plan.clause, s) for e, s in zip(plans, searches, strict=True)])
-        found = list(map(hits_of, replies))
-        short = [at for at, hits in enumerate(found) if len(hits) < ENOUGH_HITS]
-        replies = yield from context.search([body(plans[at].whole_clause, searches[at]) for at in short])
-        for at, reply in zip(short, replies, strict=True):
-            found[at], plans[at].plan.kept = hits_of(reply), plans[at].plan.allowed
+        first = [plan.candidates() for plan in plans]
+        pools = yield from ask(first)
+        for plan, pool in zip(plans, pools, strict=True):
+            plan.is_widened = len(pool) < POOL
+        wider = [plan.candidates() if plan.is_widened else None for plan in plans]
+        more = yield from ask([body if body != before else None for body, before in zip(wider, first, strict=True)])
+        pools = [wide or narrow for wide, narrow in zip(more, pools, strict=True)]
+
+        bodies = []
+        for plan, pool in zip(plans, pools, strict=True):
+            ids = plan.ranking.shortlist([(hit["_id"], hit["_score"]) for hit in pool], self._is_narrowed(plan))
+            bodies.append(plan.sources(ids, source) if ids else None)
+        fetched = yield from ask(bodies, scored=False)
+        scanned = yield from ask([plan.scan(hits, source) for plan, hits in zip(plans, fetched, strict=True)])
         return [
-            Window(
-                hits=self._ranked(context, one.question, hits, search.leave_out),
-                clause=one.whole_clause,
-                is_complete=at in short and len(hits) < self._rescored,
-                q=one.plan.q,
-                words={part.stem: part.weight for part in one.question.sought if part.found or not part.guessed},
-                terms=lambda one=one: self._explanation(one),  # type: ignore[misc]
-            )
-            for at, (one, hits, search) in enumerate(zip(plans, found, searches, strict=True))
+            plan.window(pool, [*hits, *[one for one in others if plan.holds_literal(one)][: len(hits)]], diverse)
+            for plan, pool, hits, others in zip(plans, pools, fetched, scanned, strict=True)
         ]
 
-    def _expand(self, context: SearchContext, text: str, prune: bool) -> Flow[Expanded]:
-        settings = context.snapshot.settings
-        q = LEXICON_Q if settings.q is None else settings.q
-        question = read_question(text, self.lexicon, q, settings.form)
-        expansions = expand(question, self.lexicon, EXPANSIONS)
-        wanted = self._wanted(text, question, expansions)
+    def _is_narrowed(self, plan: ExpandedSearch) -> bool:
+        """Whether a filter may hide documents in a way that the lexicon does not know."""
+        snapshot = plan.context.snapshot
+        by_alias = any("filter" in index.aliases.get(snapshot.name, ()) for index in snapshot.indices)
+        return by_alias or any(snapshot.locations.repos_in(one) is None for one in plan.search.filters)
+
+    def _expand(self, context: SearchContext, search: Search) -> Flow[ExpandedSearch]:
+        snapshot, header = context.snapshot, self.lexicon.header
+        repos = snapshot.locations.repos_in(search.filters) if snapshot.locations.repo == header.repo_field else None
+        ranking = Ranking(self._ranker, search.text, repos, snapshot.settings.q, snapshot.settings.form)
+        wanted = self._distinct(ranking)
         spellings, df = [one.spelling for one in wanted], [one.df for one in wanted]
         terms = []
         for field, weight in context.fields.items():
             yield from field.scoring.learn(spellings, match_query)
             weights = np.array([one.weight for one in wanted]) * weight
-            clauses = field.boosted_matches(spellings, weights, df, self.lexicon.header.documents)
+            clauses = field.boosted_matches(spellings, weights, df, header.documents)
             rows = zip(spellings, df, weights.tolist(), clauses, strict=True)
             terms += [Term(field.name, *row, field.clause_cost) for row in rows]
-        own_text = shortened(text, context.most_clauses // 2 // len(context.fields))
-        room = context.most_clauses - min(len(own_text) * len(context.fields), context.most_clauses // 2)
-        plan = Plan.of(terms, q, room, prune=False)
-        if prune and not question.exact:
-            plan.kept = [term for term in plan.allowed if not term.df or term.weight >= LIGHT * plan.terms[0].weight]
-        own = [match_query(field.name, own_text, OWN_TEXT * weight) for field, weight in context.fields.items()]
-        return Expanded(question, expansions, plan, own)
+        room = context.most_clauses - min(len(search.text) * len(context.fields), context.most_clauses // 2)
+        plan = Plan.of(terms, ranking.q, room, snapshot.settings.prune and not ranking.query.mentions.is_code)
+        room -= sum(term.cost for term in plan.kept)
+        # The ranker reads the path in its own way.
+        read = [one for one in context.fields if one.target.source_paths != [snapshot.locations.path]]
+        read = sorted(read or context.fields, key=lambda one: one.name != header.field)
+        return ExpandedSearch(context, search, ranking, plan, {one: context.fields[one] for one in read}, room)
 
-    def _wanted(self, text: str, question: Question, expansions: list[Expansion]) -> list[Expansion]:
-        """The expansions, and the query's own tokens, which a document newer than the lexicon may hold."""
-        tokenizer = self.lexicon.header.tokenizer
-        fold = str.lower if tokenizer.folds_case else str
-        wanted: dict[str, Expansion] = {}
-        for one in expansions:
-            twin = wanted.get(fold(one.spelling))
-            wanted[fold(one.spelling)] = twin._replace(df=twin.df + one.df) if twin else one
-        sought = {one.stem: one for one in question.sought}
-        for token in dict.fromkeys(tokenizer.tokens(text)):
-            if len(token) <= LONG_TEXT and fold(spelling := token.decode(errors="ignore")) not in wanted:
-                stems = _stems(spelling)
-                parts = [sought[stem] for stem in stems if stem in sought]
-                if parts or not stems:
-                    # A term is at most as common as its rarest part, and is seldom the only term that holds it.
-                    df = min(((one.found.df + 3) // 4 if one.found else 0 for one in parts), default=0)
-                    wanted[fold(spelling)] = Expansion(spelling, df, max((one.weight for one in parts), default=1.0))
-        if question.exact and len(question.exact) <= LONG_TEXT:
-            exact = question.exact.lower()
-            return [one._replace(weight=one.weight * (EXACT if _is_in(exact, one) else 1)) for one in wanted.values()]
+    def _distinct(self, ranking: Ranking) -> list[Expansion]:
+        """One expansion for each of the engine's terms, which may fold case."""
+        fold = str.lower if self.lexicon.header.tokenizer.folds_case else str
+        mentions, wanted = ranking.query.mentions, dict[str, Expansion]()
+        for one in ranking.expansions:
+            if twin := wanted.get(key := fold(one.spelling)):
+                one = twin._replace(df=twin.df + one.df)
+            elif mentions.is_code and holds(one.spelling.lower(), mentions.literal.lower()):
+                one = one._replace(weight=one.weight * EXACT)
+            wanted[key] = one
         return list(wanted.values())
-
-    def _pack(self, text: str) -> tuple[bytes, int]:
-        """Large files are candidates again and again, and take most of the rescoring's time."""
-        if len(text) < LONG_TEXT:
-            return packed_text(text)
-        key = f"{len(text)} {hash(text)}"
-        return self._packed.values([key], lambda _: [packed_text(text)])[key]
-
-    def _ranked(self, context: SearchContext, question: Question, hits: list[Json], leave_out: LeaveOut) -> list[Json]:
-        if not hits or not question.sought:
-            return hits
-        rescorer, scores = Rescorer(question, self._pack), np.zeros(len(hits))
-        for field, weight in context.fields.items():
-            texts = list(map(field.target.text_of, hits))
-            if leave_out:
-                texts = [
-                    without(t, leave_out[h["_id"]]) if h["_id"] in leave_out else t
-                    for t, h in zip(texts, hits, strict=True)
-                ]
-            is_own = field.name == self.lexicon.header.field
-            scores += weight * rescorer.scores(texts, self._mean_length if is_own else None)
-        return [hits[at] | {"_score": float(scores[at])} for at in np.argsort(-scores, kind="stable").tolist()]
-
-    def _explanation(self, expanded: Expanded) -> list[TermWeight]:
-        reached: dict[str, dict[str, None]] = {}
-        indexed = {one.spelling for one in expanded.expansions}
-        for term in expanded.plan.kept:
-            for stem in _stems(term.text):
-                reached.setdefault(stem, {})[term.text] = None
-        return [
-            TermWeight(
-                field=self.lexicon.header.field,
-                term=one.word if not one.guessed and _stems(one.word)[-1] == one.stem else one.stem,
-                df=one.found.df if one.found else 0,
-                weight=one.weight,
-                searched=one.stem in reached,
-                identifiers=[spelling for spelling in reached.get(one.stem, ()) if spelling in indexed],
-            )
-            for one in expanded.question.sought
-            if not one.guessed or one.stem in reached
-        ]
-
-
-def _stems(spelling: str) -> list[str]:
-    return [stem for word in words_in(spelling) for stem in parts_of(word)]
-
-
-def _is_in(identifier: str, term: Expansion) -> bool:
-    return b" %b " % b" ".join(words_in(identifier)) in b" %b " % b" ".join(words_in(term.spelling.lower()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from qidf.cluster.dsl import any_of, in_indices
 from qidf.cluster.request import Json
@@ -14,9 +15,7 @@ class Window:
 
     #: As the engine gives them, with the ranker's score as `_score`.
     hits: list[Json]
-    #: Matches all that a `match` of the text does, and what the lexicon adds. It has no filters. Hits beyond the
-    #: window follow in its order. It holds names from the lexicon, so it is not to be shown to the caller.
-    clause: Json
+    make_clause: Callable[[], Json]
     #: True where it is known that no hit lies beyond the window.
     is_complete: bool
     q: float
@@ -26,6 +25,13 @@ class Window:
     terms: Callable[[], list[TermWeight]]
     #: Empty, or for each hit what each signal added to its score.
     reasons: list[dict[str, float]] = field(default_factory=list)
+
+    @cached_property
+    def clause(self) -> Json:
+        """Matches all that a `match` of the text does, and what the lexicon adds. Hits beyond the window follow in its
+        order. It has no filters. It holds names from the lexicon, so it is not to be shown to the caller.
+        """
+        return self.make_clause()
 
     def all_clause(self) -> Json:
         """Matches the hits in the window and beyond it. The ranker may have found a hit by its path alone."""

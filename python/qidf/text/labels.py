@@ -4,6 +4,7 @@ A label is a hash of a word and of the place where it stood. Lexicons store labe
 are made needs a new lexicon format.
 """
 
+import sys
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qidf.text.declarations import Kind, declarations_in
-from qidf.text.paths import read_path
+from qidf.text.paths import FilePath, read_path
 from qidf.text.words import KEY_BYTES, key_of, packed_keys, runs_in
 
 Keys = NDArray[np.uint32]
@@ -60,6 +61,11 @@ def name_keys(name: str) -> bytes:
 def path_key(*pieces: str) -> int:
     """The key of a file's name with its ending, or of its folder and its stem."""
     return key_of("/".join(pieces).lower())
+
+
+def module_key(file: FilePath) -> int:
+    """The key of the whole name by which other files would import this one."""
+    return int.from_bytes(name_keys(file.module[-1])[-KEY_BYTES:], sys.byteorder)
 
 
 def labelled(keys: Keys | bytes, place: Place) -> Keys:
