@@ -31,7 +31,9 @@ class Lists:
                 targets.append(right / right.sum())
                 self.records.append(record)
         self.file_of, self.search_of, self.targets = np.concatenate(files), np.array(searches), np.concatenate(targets)
-        self.file_starts, self.search_starts = (np.flatnonzero(np.diff(a, prepend=-1)) for a in (self.file_of, searches))
+        self.file_starts, self.search_starts = (
+            np.flatnonzero(np.diff(a, prepend=-1)) for a in (self.file_of, searches)
+        )
         self.search_of_row = self.search_of[self.file_of]
         self.folds = np.array([fold_of(record.search.repo) for record in self.records])
         self.weights = np.array([record.weight for record in self.records])
@@ -87,7 +89,7 @@ class StageFit:
 
 
 class PartsFit:
-    """Fits `Model.parts` and `Model.stems`, in a small model of its own whose scores are linear in the parts' weights."""
+    """Fits `Model.parts` and `Model.stems`, in a small model whose scores are linear in the parts' weights."""
 
     def __init__(self, records):
         self.lists = lists = Lists(records, "order")
@@ -154,7 +156,9 @@ class PartsFit:
 
         point = _minimum(objective, np.repeat((0, 0, 0.25, 0, 0), sizes).astype(float), ITERATIONS // 2) * steps
         traits, own = point[: sizes[0]].reshape(2, -1).T, point[sizes[0] : sizes[0] + len(stems)].round(2).tolist()
-        return Linear(self.trait_names, ("always", "length"), traits), {s: w for s, w in zip(stems, own, strict=True) if abs(w) >= 0.05}
+        return Linear(self.trait_names, ("always", "length"), traits), {
+            s: w for s, w in zip(stems, own, strict=True) if abs(w) >= 0.05
+        }
 
 
 def replayed(record, linear, stage="order", most=10):

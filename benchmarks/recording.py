@@ -58,7 +58,7 @@ class Record(NamedTuple):
     ndcg: float
     shortlist: Stage
     order: Stage
-    #: The query's stems, q-log weights and traits; and by place, candidate and part, how strongly the part stands there.
+    #: The query's stems, q-log weights and traits; and by place, candidate and part, how strongly it stands there.
     stems: list
     rarity: np.ndarray
     traits: dict
