@@ -319,6 +319,10 @@ def test_a_mistaken_filter_ends_the_command_with_nothing_on_standard_output(serv
     assert refused.stdout == ""
 
 
+def test_the_lexicon_of_another_index_ends_the_command(lab, served, qidf):
+    assert "is the lexicon of" in qidf("mcp", lab.index({"a.py": "words"}), *served[1:5], status=1).stderr
+
+
 def test_it_answers_before_its_first_lexicon_and_takes_that_up(lab, tmp_path):
     index, lexicon = (
         lab.index({"a.py": "def parseRetryHeader(): pass", "b.py": "other words"}),

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qidf.search.budget import tokens_in
-from qidf.serve.mcp_catalog import Glob, nearest
 from qidf.serve.mcp_chunks import Chunk, Stretch, assemble, lines_of
-from qidf.serve.mcp_reply import Excerpt, FileName, Reply
+from qidf.serve.mcp_fitting import HitText, add_beginning, add_hits
+from qidf.serve.mcp_names import Glob, nearest
+from qidf.serve.mcp_reply import Excerpt, FileName, ToolReply
 
 texts = st.text("ab \n\r\té", min_size=1, max_size=200)
 
@@ -42,6 +43,13 @@ def test_a_missing_chunk_is_a_gap_and_leaves_later_lines_estimated_only_if_no_li
     by_offset = [Chunk("a", "one\ntwo\n", offset=0), Chunk("c", "four\n", offset=14)]
     assert assemble(by_offset).stretches == [Stretch(1, ["one", "two"]), Stretch(3, ["four"], estimated=True)]
     assert assemble(by_offset[1:]).stretches == [Stretch(1, ["four"], estimated=True)]
+
+
+def test_a_line_cut_in_two_is_joined_but_two_versions_of_a_line_are_not():
+    cut = assemble([Chunk("a", "one\ntwo, ", line=1), Chunk("b", "three\nfour", line=2)])
+    assert (cut.stretches, cut.conflicting) == ([Stretch(1, ["one", "two, three", "four"])], False)
+    mixed = assemble([Chunk("a", "one\ntwo", line=1), Chunk("b", "uno\ndos", line=1)])
+    assert (mixed.stretches, mixed.conflicting) == ([Stretch(1, ["one", "two"])], True)
 
 
 def test_stripped_chunks_that_state_both_line_and_offset_need_no_inference():
@@ -97,10 +105,48 @@ nasty = st.text('`~"\n\r\u2028 a:1-\x1b', max_size=30)
 
 @given(st.lists(st.tuples(nasty, nasty, nasty), max_size=6), st.integers(6, 150))
 def test_no_name_or_text_leaves_its_place_and_both_forms_keep_the_budget(hits, tokens):
-    reply = Reply(tokens, structured=True)
+    reply = ToolReply(tokens, structured=True)
     added = [text for repo, path, text in hits if reply.add(Excerpt(FileName(repo, path), 1, 2, text))]
     name = r'(?:[\w./@][^\s`"]*|"(?:[^"\\\n\r\u2028]|\\.)*")'
     blocks = re.findall(rf"(?:{name} )?{name}:1-2\n(`{{3,}})\n((?:(?!\1)[\s\S])*)\n\1(?:\n|\Z)", reply.as_text())
     assert [text for _, text in blocks] == added
     assert tokens_in(reply.as_text()) <= tokens
     assert tokens_in(json.dumps(reply.as_json(), separators=(",", ":"), ensure_ascii=False)) <= tokens
+
+
+code = st.lists(st.sampled_from(["", '\t\t"a"', "the needle", "`" * 40, "x = 1" * 9]), min_size=1, max_size=90).map(
+    "\n".join
+)
+
+
+@given(st.lists(code, min_size=1, max_size=8), st.integers(20, 3000), st.integers(8, 12))
+def test_hits_keep_to_the_budget_and_the_limit_and_are_the_lines_that_they_say(texts, tokens, limit):
+    reply = ToolReply(tokens, structured=True)
+    add_hits(
+        reply, 0, [HitText(FileName(None, str(at)), text, 1) for at, text in enumerate(texts)], {"needle": 1}, limit
+    )
+    assert tokens_in(reply.as_text()) <= tokens
+    assert len(reply.excerpts) <= limit
+    for file, start, end, text, _ in reply.excerpts:
+        assert text.strip(".") in "\n".join(texts[int(file.path)].split("\n")[start - 1 : end])
+        assert text.count("\n") == end - start
+
+
+def test_a_hit_that_has_only_light_words_still_shows_them():
+    reply = ToolReply(100)
+    add_hits(reply, 0, [HitText(FileName(None, "a"), "filler\n" * 500 + "common", 1)], {"rare": 99, "common": 1}, 1)
+    assert reply.excerpts[0].end_line == 501
+
+
+@given(code, st.integers(80, 600))
+def test_reading_page_by_page_gives_every_line_once(text, tokens):
+    lines, read = text.split("\n"), []
+    while len(read) < len(lines):
+        reply, rest = (
+            ToolReply(tokens),
+            Excerpt(FileName(None, "a"), len(read) + 1, len(lines), "\n".join(lines[len(read) :])),
+        )
+        add_beginning(reply, [rest], [], len(lines))
+        assert tokens_in(reply.as_text()) <= tokens
+        read += reply.excerpts[0].text.split("\n")
+    assert read == lines

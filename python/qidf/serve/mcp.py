@@ -21,11 +21,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.errors import QidfError, UnreachableError
+from qidf.errors import ClusterError, QidfError, UnreachableError
+from qidf.lexicon.file import LexiconFile
 from qidf.search.budget import CHARACTERS_PER_TOKEN
 from qidf.search.searcher import AsyncSearcher
 from qidf.serve.listening import carries_token, names_loopback
-from qidf.serve.mcp_reply import SEARCH_SCHEMA, Reply
+from qidf.serve.mcp_reply import SEARCH_SCHEMA, ToolReply
 from qidf.serve.mcp_tools import USUAL_TOKENS, Arguments, CodeTools, ListArguments, ReadArguments, SearchArguments
 from qidf.serve.upkeep import Upkeep
 
@@ -39,16 +40,16 @@ INSTRUCTIONS = (
 )
 
 
-class Tool(NamedTuple):
+class ToolDefinition(NamedTuple):
     title: str
     description: str
     arguments: type[Arguments]
-    run: Callable[[CodeTools, Any], Flow[Reply]]
+    run: Callable[[CodeTools, Any], Flow[ToolReply]]
     output_schema: Json | None = None
 
 
 TOOLS = {
-    "search_code": Tool(
+    "search_code": ToolDefinition(
         "Search code",
         "Ranked search of the indexed repositories. Returns the best passages as `repo path:start-end` with their "
         "code. Use it in place of grep when you don't know the exact text or the file, or the code is not checked out. "
@@ -57,13 +58,13 @@ TOOLS = {
         CodeTools.search_code,
         SEARCH_SCHEMA,
     ),
-    "read_code": Tool(
+    "read_code": ToolDefinition(
         "Read code",
         "Lines of an indexed file. Use it in place of cat or grep to follow a search_code hit that is not checked out.",
         ReadArguments,
         CodeTools.read_code,
     ),
-    "list_repos": Tool(
+    "list_repos": ToolDefinition(
         "List repositories",
         "The repositories in the index, largest first, named as `repo` takes them.",
         ListArguments,
@@ -72,7 +73,7 @@ TOOLS = {
 }
 
 
-def _described(name: str, tool: Tool) -> types.Tool:
+def _described(name: str, tool: ToolDefinition) -> types.Tool:
     schema = tool.arguments.model_json_schema()
     # All of this stays in the model's context, so what says nothing is dropped. The shared `max_tokens` goes last.
     properties = {
@@ -120,6 +121,8 @@ def make_server(searcher: AsyncSearcher, tools: CodeTools) -> Server[Any]:
         try:
             reply = await searcher.run(tool.run(tools, asked))
         except QidfError as error:
+            if isinstance(error, ClusterError | UnreachableError):
+                log.warning("%s failed: %s", params.name, error)
             return _failure(str(error), asked.max_tokens)
         result = types.CallToolResult(content=[types.TextContent(text=reply.as_text())])
         if reply.structured:
@@ -159,7 +162,7 @@ async def serve(
     """Over HTTP if there is a listener, and else over standard input and output, until that closes."""
     tools = CodeTools(searcher.flows, filters, lambda: _ranking_note(upkeep))
     try:
-        await _check_index(searcher, tools)
+        await _check_index(searcher, tools, upkeep)
         with upkeep:
             server = make_server(searcher, tools)
             # The collector would otherwise go through all that start-up made, in the middle of some call.
@@ -169,10 +172,17 @@ async def serve(
         await searcher.close()
 
 
-async def _check_index(searcher: AsyncSearcher, tools: CodeTools) -> None:
+async def _check_index(searcher: AsyncSearcher, tools: CodeTools, upkeep: Upkeep) -> None:
     """A mistake in the command ends it. A cluster that is out of reach may come back, so that is left to each call."""
+
+    def checks() -> Flow[None]:
+        catalog = yield from tools.catalog()
+        yield from catalog.check_filters()
+        if upkeep.ready and not (snapshot := catalog.snapshot).lexicon:
+            LexiconFile(upkeep.path).check(snapshot.name, snapshot.indices, [snapshot.description.field])
+
     try:
-        await asyncio.wait_for(searcher.run(tools.catalog()), STARTING_SECONDS)
+        await asyncio.wait_for(searcher.run(checks()), STARTING_SECONDS)
     except (UnreachableError, TimeoutError) as error:
         log.warning("Starting without the cluster. %s", str(error) or "It has not answered yet.")
 

@@ -3,11 +3,8 @@
 Every name comes from a search under those filters, and none from the lexicon, which also knows what they hide.
 """
 
-import difflib
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from more_itertools import map_reduce
@@ -21,72 +18,20 @@ from qidf.cluster.searching import hits_of, result_window_in
 from qidf.errors import ClusterError, QidfError
 from qidf.search.snapshot import IndexSnapshot
 from qidf.serve.mcp_chunks import Chunk
+from qidf.serve.mcp_names import Glob, escaped, nearest
 from qidf.serve.mcp_reply import FileName, quoted
 
 MOST_REPOS = 50_000
 #: How many documents' names are read where the engine cannot list names, or is asked for the nearest.
 SAMPLED_NAMES = 500
-SUGGESTIONS = 5
+LISTED_REPOS = 30
 #: The engines refuse a long regular expression.
 LONGEST_COMPARED = 200
-MOST_WILDCARDS = 12
 #: Fields that number a file's chunks, and fields that tell two files of one name apart. In lower case, without `_`.
 NUMBER_FIELDS = frozenset(("splitid", "chunk", "chunkid", "chunkindex", "chunkidx", "chunknumber"))
-VERSION_FIELDS = frozenset(("sourceid", "refdocid", "branch", "ref", "commit", "commitid", "commitsha", "revision"))
-_GLOB_PART = re.compile(r"\*\*/|\*+|\[!?[^\]/]+\]|\{[^{}]*,[^{}]*\}|.", re.DOTALL)
-
-
-class Glob(NamedTuple):
-    """A pattern of paths, as `rg --glob` reads one. A folder stands for all that is in it."""
-
-    #: In the syntax that Lucene and Python share.
-    regex: str
-    excludes: bool
-
-    @classmethod
-    def parse(cls, text: str) -> "Glob":
-        if text.count("*") > MOST_WILDCARDS:
-            raise QidfError(f"A path may have at most {MOST_WILDCARDS} wildcards. Give a simpler one.")
-        pattern = text.removeprefix("!").rstrip("/")
-        # An index may hold absolute paths, whose first folders an agent cannot know.
-        start = "(/|/.*/)?" if "/" in pattern else "(.*/)?"
-        pattern = pattern.removeprefix("./").lstrip("/")
-        return cls(f"{start}{_translated(pattern)}(/.*)?" if pattern not in ("", ".") else ".*", text.startswith("!"))
-
-    def keeps(self, path: str) -> bool:
-        return bool(re.fullmatch(self.regex, path, re.DOTALL)) != self.excludes
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[^\w/]", r"\\\g<0>", text)
-
-
-def _translated(pattern: str) -> str:
-    def regex_of(part: str) -> str:
-        # Braces and brackets also stand for themselves, as in `app/[id]/page.tsx`.
-        if len(part) > 1 and part[0] == "{":
-            return f"({'|'.join([*map(_translated, part[1:-1].split(',')), _escaped(part)])})"
-        if part[0] == "[" and (members := part[1:-1].removeprefix("!")):
-            ranges = re.findall(r"(.)(?:-(.))?", members, re.DOTALL)
-            listed = "".join(f"{_escaped(low)}-{_escaped(max(low, high))}" for low, high in ranges)
-            return f"([{'^/' if part[1] == '!' else ''}{listed}]|{_escaped(part)})"
-        return {"**/": "(.*/)?", "*": "[^/]*", "?": "[^/]"}.get(part) or (".*" if "**" in part else _escaped(part))
-
-    return "".join(map(regex_of, _GLOB_PART.findall(pattern)))
-
-
-def nearest(wanted: str, names: Iterable[str]) -> list[str]:
-    """The likeliest meanings of a mistaken name, best first. Its last part counts as much as all of it."""
-
-    def likeness(name: str) -> float:
-        given, known = wanted.lower(), name.lower()
-        compared = (given, known), (given.rpartition("/")[2], known.rpartition("/")[2])
-        return sum(difflib.SequenceMatcher(None, one, other).ratio() for one, other in compared)
-
-    # Counting shared pairs of letters is much quicker, and leaves few names to compare properly.
-    pairs = {wanted[at : at + 2].lower() for at in range(len(wanted))}
-    likely = sorted(names, key=lambda name: (-sum(map(name.lower().__contains__, pairs)), len(name)))[:100]
-    return sorted(likely, key=likeness, reverse=True)[:SUGGESTIONS]
+VERSION_FIELDS = frozenset(
+    ("sourceid", "refdocid", "branch", "ref", "commit", "commitid", "commitsha", "revision", "version")
+)
 
 
 class Catalog:
@@ -98,6 +43,7 @@ class Catalog:
         whole = (f.name for f in own if f.type in ("keyword", "wildcard") and "normalizer" not in f.mapping)
         #: The field that holds each path whole and unchanged, if there is one.
         self.path_keyword = next(whole, None)
+        self._for_names: Json = {"size": SAMPLED_NAMES, "_source": self.locations.source_paths or False}
 
     def name_of(self, hit: Json) -> FileName:
         repo, path, _ = self.locations.of(hit)
@@ -132,6 +78,10 @@ class Catalog:
         names = yield from self._names(clauses, {"function_score": {"random_score": {}}})
         return dict(Counter(name.repo for name in names if name.repo).most_common()), len(names) < SAMPLED_NAMES
 
+    def check_filters(self) -> Flow[None]:
+        """Have the engine parse them."""
+        yield from self._search([], {"size": 0, "terminate_after": 1})
+
     def check_repo(self, repo: str) -> Flow[None]:
         if repo and not any(self.is_in_repo(name, repo) for name in (yield from self._names(self.in_repo(repo)))):
             repos, _ = yield from self.repos()
@@ -155,7 +105,8 @@ class Catalog:
             hits = [hit for hit in hits if (name := self.name_of(hit)).path == path and self.is_in_repo(name, repo)]
             repos = list(dict.fromkeys(filter(None, (self.name_of(hit).repo for hit in hits))))
         if len(repos) > 1 and not repo:
-            raise QidfError(f"{len(repos):,} repositories have that path. Give `repo`: {', '.join(map(quoted, repos))}")
+            listed = ", ".join(map(quoted, repos[:LISTED_REPOS]))
+            raise QidfError(f"{len(repos):,} repositories have that path. Give `repo`: {listed}")
         if not hits:
             yield from self.check_repo(repo)
             raise (yield from self._no_such_path(path, repo, is_glob=False))
@@ -191,20 +142,19 @@ class Catalog:
         signs: list[tuple[Json, int]] = [(clause, 3) for clause in self.in_repo(repo)]
         if field := self.path_keyword:
             patterns = {
-                f"(.*/)?{_escaped(stem)}([./].*)?": 4,
-                f"(.*/)?{_escaped(stem[:3])}[^/]*{'(/.*)?' * is_glob}": 1,
+                f"(.*/)?{escaped(stem)}([./].*)?": 4,
+                f"(.*/)?{escaped(stem[:3])}[^/]*{'(/.*)?' * is_glob}": 1,
             }
-            patterns |= {f"(.*/)?{_escaped(folder)}/.*": 2} if folder else {}
+            patterns |= {f"(.*/)?{escaped(folder)}/.*": 2} if folder else {}
             signs += [({"regexp": {field: {"value": r, "case_insensitive": True}}}, w) for r, w in patterns.items()]
             signs.append(({"fuzzy": {field: plain[-LONGEST_COMPARED:]}}, 8))
         elif self.locations.path in self._fields:
             signs.append(({"match": {self.locations.path: {"query": plain, "fuzziness": 1, "operator": "and"}}}, 4))
         alike = [{"constant_score": {"filter": clause, "boost": weight}} for clause, weight in signs]
         # Without `collapse`, the chunks of a few files would fill the page.
-        names = yield from self._names(
-            [], any_of([everything(), *alike]), {"collapse": {"field": field}} if field else {}
-        )
-        names = names or (yield from self._names(self.in_repo(repo)))
+        body = self._for_names | ({"collapse": {"field": field}} if field else {})
+        reply = yield from self._search_if_allowed([], body, any_of([everything(), *alike]))
+        names = list(map(self.name_of, hits_of(reply))) if reply else (yield from self._names(self.in_repo(repo)))
         # A file in another repository is of interest only if it has just that path.
         names = [name for name in names if not repo or repo == name.repo or path == name.path]
         if is_glob:
@@ -215,12 +165,8 @@ class Catalog:
         )
         return _unknown(problem, (str(by_path[near]) for near in nearest(plain, by_path)))
 
-    def _names(
-        self, clauses: Sequence[Json], query: Json | None = None, more: Json | None = None
-    ) -> Flow[list[FileName]]:
-        body = {"size": SAMPLED_NAMES, "_source": self.locations.source_paths or False} | (more or {})
-        reply = yield from self._search_if_allowed(clauses, body, query)
-        return list(map(self.name_of, hits_of(reply))) if reply else []
+    def _names(self, clauses: Sequence[Json], query: Json | None = None) -> Flow[list[FileName]]:
+        return list(map(self.name_of, hits_of((yield from self._search(clauses, self._for_names, query)))))
 
     def _chunk_hits(self, clauses: Sequence[Json]) -> Flow[tuple[list[Json], bool]]:
         """In the order in which they were indexed, as far as the engine keeps that. False if there may be more."""

@@ -57,6 +57,8 @@ class AssembledFile:
     places: dict[str, tuple[int, int]] = field(default_factory=dict)
     #: Whether whitespace that the splitter dropped between chunks had to be inferred.
     inferred: bool = False
+    #: Whether two chunks have different text for one place.
+    conflicting: bool = False
 
     def lines(self, first: int, last: int) -> list[Stretch]:
         return [part for stretch in self.stretches if (part := stretch.within(first, last)).lines]
@@ -80,7 +82,7 @@ def _by_lines(chunks: Sequence[Chunk]) -> AssembledFile:
     # A final line break either ends a chunk's last line or, where chunks are lines joined, begins an empty one.
     are_joined = not all(chunk.text.endswith("\n") for chunk in chunks)
     stretches: list[Stretch] = []
-    ended_in_break = False
+    ended_in_break = conflicting = False
     for chunk in chunks:
         start, lines = chunk.line or 1, lines_of(chunk.text)
         if are_joined and ended_in_break and start == stretches[-1].end_line + 2:
@@ -89,18 +91,17 @@ def _by_lines(chunks: Sequence[Chunk]) -> AssembledFile:
             stretches.append(Stretch(start, []))
         known, at = stretches[-1].lines, start - stretches[-1].start_line
         for shared, line in enumerate(lines[: len(known) - at], start=at):
-            known[shared] = _whole_line(known[shared], line)
+            if line in known[shared] or known[shared] in line:
+                known[shared] = max(known[shared], line, key=len)
+            elif shared == at == len(known) - 1:
+                # The splitter cut this line in two.
+                known[shared] += line[_overlap(known[shared], line) :]
+            else:
+                conflicting = True
         if at + len(lines) >= len(known):
             ended_in_break = chunk.text.endswith("\n")
         known += lines[len(known) - at :]
-    return AssembledFile(stretches)
-
-
-def _whole_line(earlier: str, later: str) -> str:
-    """A line of which two chunks each hold all, or a part."""
-    if later in earlier or earlier in later:
-        return max(earlier, later, key=len)
-    return earlier + later[_overlap(earlier, later) :]
+    return AssembledFile(stretches, conflicting=conflicting)
 
 
 def _overlap(earlier: str, later: str) -> int:
@@ -135,6 +136,7 @@ def _in_sequence(chunks: Sequence[Chunk]) -> AssembledFile:
         elif gap <= 0:
             if (again := last.text[len(last.text) + gap :]).startswith(text[: len(again)]):
                 addition, start = text[len(again) :], stretch.end_line - again.count("\n")
+            file.conflicting |= addition is None
         elif gap <= LONGEST_WHITESPACE and layout.is_stripped:
             breaks = chunk.line - stretch.end_line if chunk.line else layout.breaks(gap, last, stretch.lines[-1], chunk)
             file.inferred |= not chunk.line

@@ -71,7 +71,7 @@ class Excerpt(NamedTuple):
 
 
 @dataclass
-class Reply:
+class ToolReply:
     max_tokens: int
     #: Whether it is also sent as structured content.
     structured: bool = False
