@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qidf.errors import QidfError
 from qidf.search.budget import tokens_in
 from qidf.serve.mcp_chunks import Chunk, Stretch, assemble, lines_of
 from qidf.serve.mcp_fitting import HitText, add_beginning, add_hits
@@ -93,6 +94,11 @@ def test_globs_match_as_ripgreps_do(glob, kept, dropped):
 @given(st.text("a/.[]{},!-\\^()|", min_size=1, max_size=12))
 def test_any_file_name_as_a_glob_finds_that_file(name):
     assert Glob.parse(f"x/{name}x").keeps(f"x/{name}x")
+
+
+def test_a_glob_that_would_take_endless_backtracking_is_refused():
+    with pytest.raises(QidfError, match="fewer wildcards"):
+        Glob.parse("{?,??}" * 30 + "[0-9]").keeps("a" * 80 + "0x")
 
 
 def test_the_nearest_name_comes_first():

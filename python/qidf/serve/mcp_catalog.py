@@ -62,7 +62,7 @@ class Catalog:
         """Empty where the engine cannot test whole paths."""
         if glob is None or not self.path_keyword:
             return []
-        clause = {"regexp": {self.path_keyword: {"value": glob.regex, "flags": "NONE"}}}
+        clause = {"regexp": {self.path_keyword: {"value": glob.pattern, "flags": "NONE"}}}
         return [{"bool": {"must_not": clause}} if glob.excludes else clause]
 
     def repos(self, *clauses: Json) -> Flow[tuple[dict[str, int], bool]]:
@@ -90,7 +90,7 @@ class Catalog:
     def check_glob(self, path: str, repo: str) -> Flow[None]:
         glob = Glob.parse(path)
         names = yield from self._names([*self.in_repo(repo), *self.under(glob)])
-        if len(names) < SAMPLED_NAMES and not any(glob.keeps(name.path) for name in names):
+        if len(names) < SAMPLED_NAMES and not any(self.path_keyword or glob.keeps(name.path) for name in names):
             raise (yield from self._no_such_path(path, repo, is_glob=True))
 
     def file(self, path: str, repo: str) -> Flow[tuple[FileName, list[list[Chunk]], bool]]:

@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import regex
+
 from qidf.errors import QidfError
 
 SUGGESTIONS = 5
-MOST_WILDCARDS = 12
+#: Unlike Lucene, Python backtracks, which a glob of very many wildcards makes endless.
+MATCHING_SECONDS = 0.25
 _GLOB_PART = re.compile(r"\*\*/|\*+|\[!?[^\]/]+\]|\{[^{}]*,[^{}]*\}|.", re.DOTALL)
 
 
@@ -16,13 +19,11 @@ class Glob(NamedTuple):
     """A pattern of paths, as `rg --glob` reads one. A folder stands for all that is in it."""
 
     #: In the syntax that Lucene and Python share.
-    regex: str
+    pattern: str
     excludes: bool
 
     @classmethod
     def parse(cls, text: str) -> "Glob":
-        if text.count("*") > MOST_WILDCARDS:
-            raise QidfError(f"A path may have at most {MOST_WILDCARDS} wildcards. Give a simpler one.")
         pattern = text.removeprefix("!").rstrip("/")
         # An index may hold absolute paths, whose first folders an agent cannot know.
         start = "(/|/.*/)?" if "/" in pattern else "(.*/)?"
@@ -30,7 +31,10 @@ class Glob(NamedTuple):
         return cls(f"{start}{_translated(pattern)}(/.*)?" if pattern not in ("", ".") else ".*", text.startswith("!"))
 
     def keeps(self, path: str) -> bool:
-        return bool(re.fullmatch(self.regex, path, re.DOTALL)) != self.excludes
+        try:
+            return bool(regex.fullmatch(self.pattern, path, regex.DOTALL, timeout=MATCHING_SECONDS)) != self.excludes
+        except TimeoutError:
+            raise QidfError("That `path` takes too long to match. Give one with fewer wildcards.") from None
 
 
 def escaped(text: str) -> str:

@@ -123,7 +123,7 @@ class CodeTools:
 
     def read_code(self, asked: ReadArguments) -> Flow[ToolReply]:
         first, last = max(asked.start_line, 1), asked.end_line or sys.maxsize
-        if last < first:
+        if 0 < asked.end_line < first:
             raise QidfError(f"end_line, {last}, is before start_line, {first}.")
         name, versions, is_whole = yield from (yield from self.catalog()).file(asked.path, asked.repo)
         file, reply = assemble(versions[0]), ToolReply(asked.max_tokens)
