@@ -19,6 +19,7 @@ COMMANDS = {
     "rollback": "Restore the settings and scores from before the install.",
     "search": "Search by q-log IDF, with no change to the cluster.",
     "mcp": "Serve code search to coding agents, over the Model Context Protocol.",
+    "serve": "Rank any application's searches, as a gateway in front of the cluster.",
     "lexicon": "Build the file that lets words find the identifiers that hold them.",
 }
 

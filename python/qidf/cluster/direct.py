@@ -17,7 +17,7 @@ from urllib3.exceptions import ConnectTimeoutError, InsecureRequestWarning
 from qidf.cluster.connection import Connection
 from qidf.cluster.process_local import LoopLocal, ProcessLocal
 from qidf.cluster.request import Reply, Request
-from qidf.cluster.signing import authorization, aws_signer
+from qidf.cluster.signing import Payload, authorization, aws_signer
 from qidf.cluster.tls import Tls, check_files
 from qidf.errors import QidfError, UnreachableError
 
@@ -73,16 +73,22 @@ class Nodes:
     def headers(self, node: et.BaseNode, request: Request, payload: bytes | None) -> dict[str, str]:
         if request.credentials is not None:
             return {**request.credentials, **request.headers}
-        headers = request.headers | self._own[node.host, node.port, node.path_prefix]
-        return self.sign(request.method, node.base_url + request.target, payload, headers) if self.sign else headers
+        return self.own_headers(node, request.method, request.target, payload, request.headers)
+
+    def own_headers(
+        self, node: et.BaseNode, method: str, target: str, payload: Payload, headers: dict[str, str]
+    ) -> dict[str, str]:
+        """`headers`, with the connection's own credentials."""
+        headers = headers | self._own[node.host, node.port, node.path_prefix]
+        return self.sign(method, node.base_url + target, payload, headers) if self.sign else headers
 
     def answered(self, node: et.BaseNode, reply: Reply) -> Reply:
-        self._mark(node, alive=reply.status not in NODE_DOWN_STATUSES)
+        self.mark(node, alive=reply.status not in NODE_DOWN_STATUSES)
         return reply
 
     def failed(self, node: et.BaseNode, error: et.TransportError) -> None:
         """Return only if the request surely was not sent, so that even a change may go to another node."""
-        self._mark(node, alive=False)
+        self.mark(node, alive=False)
         if isinstance(error, et.TlsError):
             raise QidfError(
                 f"The TLS handshake with {node.base_url} failed: {error.message}. Give the cluster's CA with "
@@ -95,7 +101,7 @@ class Nodes:
             raise UnreachableError(f"{node.base_url} did not answer in time. Check it, or raise --timeout.") from None
         raise UnreachableError(_cannot_reach(node.base_url)) from None
 
-    def _mark(self, node: et.BaseNode, alive: bool) -> None:
+    def mark(self, node: et.BaseNode, alive: bool) -> None:
         if len(self.pool) > 1:
             with self._lock:
                 (self.pool.mark_live if alive else self.pool.mark_dead)(node)

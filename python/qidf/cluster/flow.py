@@ -16,6 +16,7 @@ from qidf.cluster.request import Json, Request, path
 from qidf.cluster.searching import msearch_request, requestfuls
 from qidf.errors import QidfError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Flow = Generator[Sequence[Request] | Future[Any], Any, Result]
 
@@ -54,20 +55,6 @@ async def run_async(flow: Flow[Result], read: Callable[[Request], Awaitable[Json
     """`read` sends one request, as `AsyncCluster.read` does."""
     import asyncio
 
-    async def read_all(requests: Sequence[Request]) -> list[Json]:
-        turns = asyncio.Semaphore(CONCURRENT_REQUESTS)
-
-        async def in_turn(request: Request) -> Json:
-            async with turns:
-                return await read(request)
-
-        tasks = [asyncio.create_task(in_turn(request)) for request in requests]
-        try:
-            return await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
-
     try:
         step = next(flow)
         while True:
@@ -75,7 +62,7 @@ async def run_async(flow: Flow[Result], read: Callable[[Request], Awaitable[Json
                 if isinstance(step, Future):
                     outcome = await asyncio.wrap_future(step)
                 else:
-                    outcome = [await read(step[0])] if len(step) == 1 else await read_all(step)
+                    outcome = await gathered(read, step)
             except QidfError as error:
                 step = flow.throw(error)
             else:
@@ -83,3 +70,25 @@ async def run_async(flow: Flow[Result], read: Callable[[Request], Awaitable[Json
     except StopIteration as end:
         result: Result = end.value
         return result
+
+
+async def gathered(
+    work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], at_once: int = CONCURRENT_REQUESTS
+) -> list[Result]:
+    """The results in order. The first failure cancels the rest."""
+    import asyncio
+
+    if len(items) == 1:
+        return [await work(items[0])]
+    turns = asyncio.Semaphore(at_once)
+
+    async def in_turn(item: Item) -> Result:
+        async with turns:
+            return await work(item)
+
+    tasks = [asyncio.create_task(in_turn(item)) for item in items]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

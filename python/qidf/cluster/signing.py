@@ -2,12 +2,14 @@
 
 from base64 import b64encode
 from collections.abc import Callable
+from typing import IO
 
 from qidf.cluster.connection import Connection
 from qidf.errors import QidfError, import_extra
 
+Payload = bytes | IO[bytes] | None
 #: From the method, the URL, the body and the headers, to the headers with a signature.
-Signer = Callable[[str, str, bytes | None, dict[str, str]], dict[str, str]]
+Signer = Callable[[str, str, Payload, dict[str, str]], dict[str, str]]
 
 
 def authorization(connection: Connection) -> dict[str, str]:
@@ -36,7 +38,7 @@ def aws_signer(connection: Connection) -> Signer:
     if credentials is None:
         raise QidfError("No AWS credentials were found. Set AWS_PROFILE, or the AWS access key variables.")
 
-    def sign(method: str, url: str, payload: bytes | None, headers: dict[str, str]) -> dict[str, str]:
+    def sign(method: str, url: str, payload: Payload, headers: dict[str, str]) -> dict[str, str]:
         signed = wire.AWSRequest(method, url, headers, payload)
         signer = auth.SigV4Auth(credentials.get_frozen_credentials(), connection.aws_service, connection.aws_region)
         # OpenSearch Serverless requires the body's hash as a header.

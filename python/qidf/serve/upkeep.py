@@ -133,8 +133,10 @@ class Upkeep:
     @property
     def age(self) -> float | None:
         """Seconds since any process last found the lexicon up to date, or else wrote it. None if there is none."""
+        if not (self.ready or self._note_readiness()):
+            return None
         try:
-            return max(time.time() - (self._last_check() or self.path.stat().st_mtime), 0.0) if self.ready else None
+            return max(time.time() - (self._last_check() or self.path.stat().st_mtime), 0.0)
         except OSError:
             return None
 
