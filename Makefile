@@ -6,7 +6,7 @@ BIN = .venv/bin
 demo: .venv/demo
 	$(BIN)/qidf demo
 
-test: .venv/dev .venv/browser
+test: .venv/dev .venv/browser tests/clients/node_modules
 	$(BIN)/pytest $(TESTS)
 
 lint: .venv/dev
@@ -20,6 +20,11 @@ lint: .venv/dev
 	command -v chromium || command -v chromium-browser || command -v google-chrome \
 	  || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium >/dev/null; } \
 	  || $(BIN)/playwright install chromium
+	touch $@
+
+# One test runs the engines' JavaScript clients, which need Node.js 18 or later.
+tests/clients/node_modules: tests/clients/package.json
+	cd tests/clients && npm install --ignore-scripts --no-audit --no-fund --no-package-lock --loglevel=error
 	touch $@
 
 # The name of each target is the extra that it installs.

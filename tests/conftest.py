@@ -10,6 +10,7 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
+os.environ["LANGSMITH_TRACING_V2"] = "false"
 
 settings.register_profile(
     "qidf", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

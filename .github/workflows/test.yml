@@ -34,6 +34,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       - run: docker compose up --wait ${{ matrix.engine }}-${{ matrix.major }}
       - run: make test
         env:

@@ -73,7 +73,7 @@ class Relay:
                 self.end_headers()
                 self.wfile.write(reply)
 
-            do_GET = do_POST = do_PUT = do_DELETE = handle_call
+            do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = handle_call
 
             def handle(self):
                 with contextlib.suppress(OSError):
@@ -93,7 +93,8 @@ class Relay:
 
     def forward(self, call):
         kind = "x-ndjson" if "ndjson" in call.headers.get("content-type", "") else "json"
-        headers = {"content-type": f"application/{kind}"}
+        headers = {"content-type": f"application/{kind}", "content-encoding": call.headers.get("content-encoding")}
+        headers = {name: value for name, value in headers.items() if value}
         reply = self._pool.request(call.method, self.upstream + call.target, body=call.body or None, headers=headers)
         return reply.status, reply.data
 
