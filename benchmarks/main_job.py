@@ -19,7 +19,7 @@ from qidf import evaluate_q, install_similarity, recommend_q
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of
 from qidf.metrics.ranking import ndcg
-from qidf.replay.judged import GRID
+from qidf.recommend.sweep import PLAIN_GRID
 
 INDEX = "qidf-benchmark"
 
@@ -96,7 +96,9 @@ def sweep(cluster, url, corpus, documents):
     for shards in (1, 5):
         load(cluster, INDEX, documents.items(), shards)
         replayed, real = evaluate_q(cluster, INDEX, queries=texts, qrels=grades, sweep_only=True).runs, []
-        slow = seconds(lambda real=real: real.extend(install_and_search(cluster, INDEX, GRID, texts, grades)))
+        slow = seconds(
+            lambda real=real: real.extend(install_and_search(cluster, INDEX, (1, *PLAIN_GRID), texts, grades))
+        )
         error = max(abs(run.ndcg - score) for run, score in zip(replayed, real, strict=True))
         memory, tenth = [], dict(list(texts.items())[: len(texts) // 10])
         times = [

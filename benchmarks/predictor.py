@@ -1,172 +1,162 @@
-"""Fit the predictor's weights on dev splits, and measure it on test splits, leaving each corpus out of its own fit.
+"""Refit the presets and their values of q, leaving repositories out, and measure what each kind of evidence leads to.
 
-    python -m benchmarks.predictor DATASETS FILES CACHE [--url URL]
+    python -m benchmarks.predictor DATASETS REAL FILES CACHE
 
-FILES is the output of `benchmarks.whole_files`. CACHE keeps each variant's curve between runs.
+REAL holds the sets of `benchmarks.repositories`, and FILES is the output of `benchmarks.whole_files`. CACHE keeps the
+pools and their scores between runs; empty it after a change to the formula. No cluster is needed.
 """
 
+import argparse
 import pickle
-from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import differential_evolution
 
 from benchmarks.corpora import ALL_SETS, COMMENT_SETS, Corpus
-from benchmarks.harness import arguments, cluster_of, table
-from benchmarks.matrix import GRID, Matrix, q_log
-from qidf.evaluate.identifiers import identifier_terms
-from qidf.recommend import predictor
+from benchmarks.harness import table
+from benchmarks.pooled import Document, InvertedIndex, JudgedQuery, identifier_aware, standard
+from benchmarks.repositories import LAYOUTS, RealSet
 from qidf.recommend.judged_choice import choose_by_judgments
-from qidf.recommend.profile import SAMPLED_DOCUMENTS, index_profile, log_profile
-from qidf.weighting import paper_q
+from qidf.recommend.predictor import Q, case_of, predict, preset_for
+from qidf.recommend.presets import PRESETS, Recipe
+from qidf.recommend.sweep import recipes_to_try
+from qidf.weighting import Formula, Preset
 
-PROSE = ("scifact", "cranfield")
-#: Regret is counted against the gain on offer, but a gain smaller than this is mostly noise.
-SMALL_GAIN = 0.05
-JUDGED, DRAWS = 200, 20
-
-
-@dataclass
-class Variant:
-    corpus: str
-    change: str
-    split: str
-    #: NDCG@10: queries by the q of `GRID`.
-    scores: np.ndarray
-    hapax_density: float
-    index: object
-    log: object
-
-    @property
-    def group(self):
-        return self.corpus.partition("-")[0]
-
-    def at(self, q):
-        return float(np.interp(q, GRID, self.scores.mean(axis=0)))
-
-    def recovery(self, q):
-        gain = self.scores.mean(axis=0).max() - self.at(1)
-        return (self.at(q) - self.at(1)) / gain if gain > 0.002 else np.nan
+#: The same grid for every kind of document. It holds BM25's own k1 and b, and plain q-log.
+QS, BURSTINESS = (1.0, 0.95, 0.85, 0.8, 0.65, 0.5), (0.0, 0.4, 0.7)
+SATURATIONS = list(product((1.2, 2.2, 3.3), (0.0, 0.0002, 0.0006, 0.003, 0.014), (0.2, 0.45, 0.75, 1.0), (0.0, 1.0)))
+CANDIDATES = [Preset("fitted", burstiness, *rest) for rest in SATURATIONS for burstiness in BURSTINESS]
+RECIPES = [Recipe(), *recipes_to_try()]
+#: A set that ends less than `MARGIN` above BM25 counts `HARM` times over. Gains count by their logarithm.
+MARGIN, HARM = 0.01, 20
+FOLDS, JUDGED, DRAWS = 5, 200, 20
 
 
-def describe(matrix, splits_identifiers):
-    rows = np.random.default_rng(0).permutation(len(matrix.texts))[:SAMPLED_DOCUMENTS]
-    count = (lambda text: sum(len(identifier_terms(word)) for word in text.split())) if splits_identifiers else None
-    index = index_profile([matrix.texts[row] for row in rows], len(matrix.texts), matrix.shards, count)
-    log = log_profile([df.tolist() for df in np.split(matrix.df[matrix.queries.indices], matrix.queries.indptr[1:-1])])
-    return matrix.hapax_density, index, log
-
-
-def changes_of(cluster, folder, cache):
-    """Each variant of one corpus: other analyzers, subsamples and more shards."""
-    name = folder.name
-    analyzers = ["stemmed"] * (name in ALL_SETS)
-    analyzers += ["identifiers"] * (name not in PROSE and "bare" not in name and "commented" not in name)
-    for analyzer in ("standard", *analyzers):
-        for split, matrix in Matrix.by_split(cluster, Corpus(folder), analyzer, cache).items():
-            is_reported = (
-                "commented" not in name if analyzer == "standard" else analyzer != "stemmed" and name in ALL_SETS
-            )
-            if split == "dev" or is_reported:
-                yield analyzer, split, matrix
-            if (analyzer, split) == ("standard", "dev") and "commented" not in name:
-                for size in (1000, 5000) if name in COMMENT_SETS else (1000,):
-                    yield str(size), split, matrix.subsample(size)
-                for shards in (5, 20) if name in ALL_SETS else (5,):
-                    yield f"{shards}shards", split, replace(matrix, shards=shards)
-
-
-def variants_of(cluster, folder, cache):
-    file = cache / f"{folder.name}.variants"
+def cached(file, make):
     if not file.exists():
-        rows = []
-        for change, split, matrix in changes_of(cluster, folder, cache):
-            curve = cache / f"{folder.name}+{change}@{split}.npy"
-            if not curve.exists():
-                np.save(curve, matrix.ndcg(q_log()))
-            rows.append((folder.name, change, split, np.load(curve), *describe(matrix, change == "identifiers")))
-        file.write_bytes(pickle.dumps(rows))
-    return [Variant(*row) for row in pickle.loads(file.read_bytes())]
+        file.write_bytes(pickle.dumps(make()))
+    return pickle.loads(file.read_bytes())
 
 
-def fit(variants, model):
-    """The weights with the least regret. Falling below BM25 counts twice; each corpus as it stands counts thrice."""
-    names, found = list(model.weights), [predictor.features(variant.index, variant.log) for variant in variants]
-    features = np.array([[one[name] for name in names] for one in found])
-    curves = np.array([variant.scores.mean(axis=0) for variant in variants])
-    best, bm25 = curves.max(axis=1), curves[:, -1]
-    # Two corpora of whole files have tests as queries and five have comments. The two kinds should count alike.
-    importance = [(3 if v.change == "standard" else 1) * (2.5 if "tested" in v.corpus else 1) for v in variants]
-
-    def loss(weights):
-        # Without the raised floors, which would hide from the fit the very cases that determine the weights.
-        place = np.interp(np.clip(1 - features @ weights, model.floor, 1), GRID, np.arange(len(GRID)))
-        got = (curves * np.maximum(1 - np.abs(np.arange(len(GRID)) - place[:, None]), 0)).sum(axis=1)
-        regret = (best - got + np.maximum(bm25 - got, 0)) / np.maximum(best - bm25, SMALL_GAIN)
-        return np.average(regret, weights=importance) + 0.02 * np.sum(weights[2:] ** 2)
-
-    # The floor makes plateaus, on which a local search stalls.
-    best_fit = differential_evolution(loss, [(-1, 1)] * len(names), rng=0, tol=1e-3, polish=False)
-    return replace(model, weights=dict(zip(names, best_fit.x.round(2).tolist(), strict=True)))
+def real_set(name, folder, layout, analyze):
+    real = RealSet(folder)
+    documents = (Document(source["content"], source["path"], source["repo"]) for _, source in real.documents(layout))
+    queries = [JudgedQuery(one.text, one.grades, one.repo, one.repo) for one in real.searches()]
+    return {"dev": InvertedIndex(documents, (query.text for query in queries), analyze).pooled(name, queries)}
 
 
-def from_judgments(dev, predicted):
-    """The q that each of several random sets of dev queries leads to."""
-    draws = (np.random.default_rng(seed).permutation(len(dev.scores))[:JUDGED] for seed in range(DRAWS))
-    return [choose_by_judgments(dev.scores[rows].T[::-1], predicted).q or predicted for rows in draws]
-
-
-def report(variants, split):
-    dev = [variant for variant in variants if variant.split == "dev"]
-    models = (predictor.FROM_INDEX, predictor.FROM_LOG)
-    for model in models:
-        print(f"fitted on all {len(dev)} dev variants: {fit(dev, model).weights}\nshipped: {model.weights}\n")
-    groups = {variant.group for variant in variants}
-    without = {group: [fit([v for v in dev if v.group != group], model) for model in models] for group in groups}
-    families = {
-        "six comment sets": lambda v: v.corpus in COMMENT_SETS and v.change == "standard",
-        "cosqa and prose": lambda v: v.corpus in ALL_SETS[6:] and v.change == "standard",
-        "identifier-aware": lambda v: v.corpus in ALL_SETS and v.change == "identifiers",
-        "whole files, comments cut": lambda v: "bare" in v.corpus and v.change == "standard",
-        "whole files with comments": lambda v: (
-            v.corpus.removesuffix("-files") in COMMENT_SETS and "files" in v.corpus and v.change == "standard"
-        ),
-        "whole files, tests as queries": lambda v: "tested" in v.corpus and v.change == "standard",
+def beir_set(name, folder, analyze):
+    """All the sets made from one language's source are one group."""
+    corpus, group = Corpus(folder), folder.name.partition("-")[0]
+    splits = {
+        split: [JudgedQuery(text, grades[key], "", group) for key, text in texts.items()]
+        for split in ("dev", "test")
+        if corpus.qrels_file(split)
+        for texts, grades in [corpus.judged(split)]
     }
-    methods = ("paper", "constant", "index", "log", f"{JUDGED} judged")
-    for family, holds in families.items():
-        rows, recoveries, gains = [], [], []
-        for v in (variant for variant in variants if variant.split == split and holds(variant)):
-            # The log and the judgments come from the dev split, where the corpus has one.
-            own = next((d for d in dev if (d.corpus, d.change) == (v.corpus, v.change)), v)
-            found = predictor.features(v.index, own.log)
-            index, log = (model.predict(found) for model in without[v.group])
-            qs = [
-                [paper_q(v.hapax_density)],
-                [0.95 if v.corpus in PROSE else 0.6],
-                [index],
-                [log],
-                from_judgments(own, log),
-            ]
-            recoveries.append([np.mean([v.recovery(q) for q in drawn]) for drawn in qs])
-            gains.append([np.mean([v.at(q) for q in drawn]) - v.at(1) for drawn in qs])
-            best = GRID[v.scores.mean(axis=0).argmax()]
-            cells = (f"{np.mean(drawn):.2f}: {gain:+.3f}" for drawn, gain in zip(qs, gains[-1], strict=True))
-            rows.append([v.corpus, f"{v.at(1):.3f}", f"{best:.2f}: {v.at(best) - v.at(1):+.3f}", *cells])
-        rows.append(["mean recovery", "", "", *(f"{mean:.3f}" for mean in np.nanmean(recoveries, axis=0))])
-        rows.append(["mean gain", "", "", *(f"{mean:+.3f}" for mean in np.mean(gains, axis=0))])
-        table([family, "BM25", "best", *methods], rows)
+    documents = (Document(text, key) for key, text in corpus.documents().items())
+    index = InvertedIndex(documents, (query.text for own in splits.values() for query in own), analyze)
+    return {split: index.pooled(name, queries) for split, queries in splits.items()}
+
+
+def makers(options):
+    """By name, what pools each set's splits. A name that ends in `+split` has an identifier-aware analyzer."""
+    for name, layout in product(LAYOUTS["files"], LAYOUTS):
+        yield f"{name}-{layout}", partial(real_set, folder=options.real / name, layout=layout, analyze=standard)
+        if name in ("questions", "titles"):
+            make = partial(real_set, folder=options.real / name, layout=layout, analyze=identifier_aware)
+            yield f"{name}-{layout}+split", make
+    for folder in (*(options.datasets / name for name in ALL_SETS), *sorted(options.files.glob("*-*"))):
+        yield folder.name, partial(beir_set, folder=folder, analyze=standard)
+    for name in ("go", "python", "ruby", "cosqa"):
+        yield f"{name}+split", partial(beir_set, folder=options.datasets / name, analyze=identifier_aware)
+
+
+def on_the_grid(pooled):
+    """NDCG@10: `CANDIDATES` by `QS` by queries."""
+    formulas = [Formula(q, preset=preset) for preset in CANDIDATES for q in QS]
+    step = len(BURSTINESS) * len(QS)
+    scores = [pooled.ndcg(formulas[at : at + step]) for at in range(0, len(formulas), step)]
+    return np.reshape(scores, (len(CANDIDATES), len(QS), -1)).astype(np.float16)
+
+
+def by_recipe(pooled):
+    """NDCG@10: `RECIPES` by queries."""
+    formulas = ([r.formula(Formula()) for r in RECIPES if r.preset == preset] for preset in (None, *PRESETS))
+    return np.vstack([pooled.ndcg(own) for own in formulas])
+
+
+def fit(sets, grid, left_out=()):
+    """The best candidate's position, and for each case the position of its q."""
+    merit = {}
+    for pooled in sets:
+        if (kept := ~np.isin(pooled.groups, left_out)).any():
+            scores, bm25 = grid(pooled.name)[..., kept], pooled.ndcg([Formula()])[0, kept].mean()
+            gain = np.log(scores.mean(axis=2, dtype=np.float32) / bm25)
+            # Otherwise the sets of comments, where BM25 can be doubled, would outvote the real searches.
+            worth = np.minimum(gain, 0.3) + HARM * np.minimum(gain - MARGIN, 0)
+            merit[case_of(pooled.index)] = merit.get(case_of(pooled.index), 0) + worth
+    best = int(sum(own.max(axis=1) for own in merit.values()).argmax())
+    return best, {case: int(own[best].argmax()) for case, own in merit.items()}
+
+
+def cross_validated(sets, grid, folds):
+    """Each set's mean NDCG@10, with each query scored by a fit that saw no query of its repository or language."""
+    scores = {pooled.name: np.zeros(len(pooled.groups)) for pooled in sets}
+    for left_out in folds:
+        best, qs = fit(sets, grid, left_out)
+        for pooled in sets:
+            own = np.isin(pooled.groups, left_out)
+            scores[pooled.name][own] = grid(pooled.name)[best, qs[case_of(pooled.index)], own]
+    return {name: own.mean() for name, own in scores.items()}
+
+
+def refit(dev, grid):
+    groups = sorted({group for pooled in dev for group in pooled.groups})
+    # Each language is alone in its fold, as far as the folds go round.
+    groups.sort(key=lambda group: group not in ALL_SETS)
+    folds, rows = [groups[at::FOLDS] for at in range(FOLDS)], []
+    for name, shipped in PRESETS.items():
+        sets = [one for one in dev if one.index.is_code and preset_for(one.index) == name]
+        best, qs = fit(sets, grid)
+        print(f"{name}, fitted: {CANDIDATES[best]}, { ({case: QS[at] for case, at in qs.items()}) }")
+        print(f"{name}, shipped: {shipped}, {Q[name]}\n")
+        held_out = cross_validated(sets, grid, folds)
+        for pooled in sets:
+            bm25, ours = (pooled.ndcg([r.formula(Formula())]).mean() for r in (Recipe(), predict(pooled.index)))
+            cells = (f"{score:.3f} ({score / bm25:.3f})" for score in (ours, held_out[pooled.name]))
+            rows.append([pooled.name, predict(pooled.index), f"{bm25:.3f}", *cells])
+    table(["set (dev)", "recipe", "BM25", "shipped (ratio)", "refitted without it (ratio)"], rows)
+
+
+def gains_by_evidence(splits):
+    """On the test split: BM25, the best plain q's gain, and the gains that index, log and judgments lead to."""
+    dev, test = splits.get("dev", splits["test"]), splits["test"]
+    tried, means = by_recipe(dev), by_recipe(test).mean(axis=1)
+    logged = predict(dev.index, dev.log)
+    draws = (np.random.default_rng(seed).permutation(tried.shape[1])[:JUDGED] for seed in range(DRAWS))
+    judged = np.mean([means[choose_by_judgments(RECIPES, tried[:, some], logged).row] for some in draws])
+    best_plain = max(mean for mean, recipe in zip(means, RECIPES, strict=True) if not recipe.preset)
+    found = (best_plain, means[RECIPES.index(predict(dev.index))], means[RECIPES.index(logged)], judged)
+    return np.array([means[0], *np.subtract(found, means[0])])
 
 
 def main():
-    options = arguments(__doc__, files={"type": Path}, cache={"type": Path}, split={"default": "test", "flag": True})
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in ("datasets", "real", "files", "cache"):
+        parser.add_argument(name, type=Path)
+    options = parser.parse_args()
     options.cache.mkdir(exist_ok=True)
-    folders = [*(options.datasets / name for name in ALL_SETS), *sorted(filter(Path.is_dir, options.files.iterdir()))]
-    with cluster_of(options) as cluster:
-        report(
-            [variant for folder in folders for variant in variants_of(cluster, folder, options.cache)], options.split
-        )
+    sets = {name: cached(options.cache / f"{name}.pools", partial(make, name)) for name, make in makers(options)}
+    grid = cache(lambda name: cached(options.cache / f"{name}.grid", partial(on_the_grid, sets[name]["dev"])))
+    refit([splits["dev"] for splits in sets.values() if "dev" in splits], grid)
+    gains = {name: gains_by_evidence(splits) for name, splits in sets.items() if "test" in splits}
+    rows = [[name, f"{own[0]:.3f}", *(f"{gain:+.3f}" for gain in own[1:])] for name, own in gains.items()]
+    recovery = np.mean([gains[name][1:] / gains[name][1] for name in COMMENT_SETS], axis=0)
+    rows.append(["mean recovery on the comment sets", "", *(f"{share:.2f}" for share in recovery)])
+    table(["set (test)", "BM25", "best plain q", "index alone", "query log", f"{JUDGED} judged"], rows)
 
 
 if __name__ == "__main__":

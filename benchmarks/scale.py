@@ -28,15 +28,17 @@ from benchmarks.racing import race, through, times_away, unseen
 from qidf.cluster import administration as admin
 from qidf.cluster.request import Request, path
 from qidf.cluster.target import Target, describe
-from qidf.evaluate.sweep import B_GRID, K1_GRID
+from qidf.evaluate.routes import B_GRID, K1_GRID
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
 from qidf.lexicon.build import LexiconSummary
 from qidf.lexicon.file import LexiconFile
-from qidf.replay.judged import GRID
+from qidf.recommend.sweep import recipes_to_try
 from qidf.statistics.shards import ShardStatistics
 
 Q = 0.5
+#: The formulas that `evaluate` measures, BM25 among them.
+SWEPT = 1 + len(recipes_to_try())
 #: A baseline that reads every document stops after about this many tokens, and its cost is scaled up.
 MOST_TOKENS = 70_000_000
 #: Quicker work is run three times, for the median. A slower command is not run again through the API.
@@ -117,12 +119,12 @@ class Bench:
         scan = self.reading_all(baselines.scan_term_vectors, 100 if self.shards.mean_length > 500 else 1000)
         reindex = self.reading_all(baselines.seconds_to_reindex)
         change = self.baseline(baselines.there_and_back, settings, times=1 / 2)
-        sweep = self.baseline(all_of(baselines.install_and_search), (Q, 1), texts, grades, times=len(GRID) / 2)
+        sweep = self.baseline(all_of(baselines.install_and_search), (Q, 1), texts, grades, times=SWEPT / 2)
         match = partial(self.baseline, all_of(baselines.match_many), texts.values())
 
         def sweeps_and_reindex():
-            """An install for each q and each k1 and b, and a reindex. It leaves out the token budgets."""
-            times, one, other = 1 + len(K1_GRID) * len(B_GRID) / len(GRID), sweep(), reindex()
+            """An install for each formula and each k1 and b, and a reindex; no lexicon, and no token budgets."""
+            times, one, other = 1 + len(K1_GRID) * len(B_GRID) / SWEPT, sweep(), reindex()
             sums = {
                 name: times * getattr(one, name) + getattr(other, name) for name in ("seconds", "requests", "moved_mib")
             }

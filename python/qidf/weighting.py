@@ -137,6 +137,18 @@ class Formula:
             return weight
         return weight * repeats(np.minimum(df, documents), ttf) ** self.preset.burstiness
 
+    def saturation(
+        self, df: ArrayLike, documents: ArrayLike, tf: ArrayLike, length: ArrayLike, mean_length: ArrayLike
+    ) -> Floats:
+        if not (preset := self.preset):
+            return saturation(tf, length, mean_length, self.k1, self.b)
+        counted = np.maximum(length, np.multiply(preset.shortest, mean_length))
+        return saturation(tf, counted, mean_length, preset.k1(df, documents), preset.b)
+
+    def saturates_as(self, other: "Formula") -> bool:
+        """Whether the two differ in weights alone, so that boosts can turn one into the other exactly."""
+        return self.preset == other.preset and (self.k1, self.b) == (other.k1, other.b)
+
     def score(
         self,
         df: ArrayLike,
@@ -146,9 +158,16 @@ class Formula:
         mean_length: ArrayLike,
         ttf: ArrayLike | None = None,
     ) -> Floats:
-        if not (preset := self.preset):
-            return self.weight(df, documents) * saturation(tf, length, mean_length, self.k1, self.b)
-        counted = np.maximum(length, np.multiply(preset.shortest, mean_length))
-        return self.weight(df, documents, ttf) * saturation(
-            tf, counted, mean_length, preset.k1(df, documents), preset.b
-        )
+        return self.weight(df, documents, ttf) * self.saturation(df, documents, tf, length, mean_length)
+
+    def weight_under(self, current: "Formula", df: ArrayLike, documents: ArrayLike, ttf: ArrayLike) -> Floats:
+        """The weight that ranks most like this formula on an index that keeps the k1 and b of `current`.
+
+        A preset's lower k1 for a rare term is made up for by the score that it adds to a typical match. Not so where
+        the preset also lowers b: the index's own b would then hand the heavier rare terms to short documents.
+        """
+        weight = self.weight(df, documents, ttf)
+        if self.preset is None or current.preset or self.preset.b < current.b:
+            return weight
+        typical = (df, documents, np.maximum(np.divide(ttf, np.maximum(df, 1)), 1), 1, 1)
+        return weight * self.saturation(*typical) / current.saturation(*typical)

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from qidf import QidfError, build_lexicon, evaluate_q, install_similarity, write_report
-from qidf.evaluate import reindexing
+from qidf.evaluate import comparison, reindexing
 from qidf.judgments.queries import Query
 from qidf.judgments.writing import write_beir
 from qidf.metrics.ranking import ndcg, recall, recall_within
@@ -50,6 +51,63 @@ def test_each_q_scores_as_if_it_were_installed_whether_or_not_one_is(lab, url, j
     assert evaluate_q(url, index, **files, q=GRID, dfs=dfs, sweep_only=True).runs == result.runs
 
 
+@pytest.mark.parametrize("shards", [1, 5])
+def test_each_preset_scores_as_if_it_were_installed_and_bm25_is_still_known_under_it(lab, url, judged, shards):
+    documents, files = judged
+    index = lab.index(documents, shards)
+    result = evaluate_q(url, index, **files, sweep_only=True)
+    for run in (run for run in result.preset_runs if run.q == 0.8):
+        install_similarity(url, index, q=run.q, preset=run.preset)
+        assert run.ndcg == pytest.approx(real_ndcg(lab, index, files), abs=0.003)
+        again = evaluate_q(url, index, **files, q=[0.5], sweep_only=True)
+        assert [f"{run.preset} preset installed" in note for note in again.notes] == [True]
+        assert again.runs[0].ndcg == pytest.approx(result.runs[0].ndcg, abs=0.003)
+
+
+def test_the_printed_command_installs_what_was_measured_and_shows_no_secret(lab, url, qidf, index, code, tmp_path):
+    queries = dict(list(code[1].items())[:80])
+    qrels = {key: {key: 1} for key in queries}
+    files = write_beir(tmp_path, {key: Query(text) for key, text in queries.items()}, qrels)
+    signed = url.replace("//", "//someone:hunter2@")
+    shown = qidf("evaluate", index, "--queries", files[0], "--qrels", files[1], "--sweep-only", "--url", signed).stdout
+    assert "hunter2" not in shown
+    (command,) = (shlex.split(line) for line in shown.splitlines() if line.strip().startswith("qidf install"))
+    assert command[-2:] == ["--url", url]
+    qidf(*command[1:], "--yes")
+    assert f"to {real_ndcg(lab, index, {'queries': queries, 'qrels': qrels}):.3f} (" in shown
+
+
+@pytest.fixture
+def in_words(code):
+    """Queries that spell a name out in words, which no weighting can find."""
+    queries = {f"a.py:{key[1:]}:f": " ".join(text.split()[1:4]) for key, text in list(code[1].items())[:40]}
+    return {"queries": queries, "qrels": {key: {f"d{key.split(':')[1]}": 1} for key in queries}}
+
+
+def test_the_verdict_names_a_temporary_lexicon_as_winner_and_the_rest_shows_it(url, index, in_words, tmp_path):
+    result = evaluate_q(url, index, **in_words, q=[0.5])
+    assert (result.winner, result.command) == ("lexicon", None)
+    assert result.verdict.startswith("Use the lexicon")
+    assert "These queries are doc comments" in result.verdict
+    assert any("temporary lexicon was built" in note for note in result.notes)
+    assert [command.split()[1] for command in result.advised[0].commands] == ["lexicon", "serve"]
+    assert result.deep_recall[-1].name == "lexicon"
+    assert result.deep_recall[-1].within_tokens[2048] > result.deep_recall[0].within_tokens[2048]
+    assert "lexicon" in result.examples_of
+    assert any(hit.relevant for hit in result.gained[0].after)
+
+
+def test_an_index_too_large_for_a_temporary_lexicon_says_so_and_a_reindex_wins(
+    url, index, in_words, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(comparison, "MOST_DOCUMENTS_FOR_A_LEXICON", 100)
+    result = evaluate_q(url, index, **in_words, q=[0.5])
+    assert (result.winner, result.reindexed.is_better) == ("reindex", True)
+    assert any("too large for a temporary one" in note for note in result.notes)
+    write_report(result, tmp_path / "report.html")
+    assert "Index settings for the identifier-aware analyzer" in (tmp_path / "report.html").read_text()
+
+
 STACKING = {
     "analysis.filter.parts": {"type": "word_delimiter", "preserve_original": True},
     "analysis.analyzer.parts": {"tokenizer": "standard", "filter": ["parts", "lowercase"]},
@@ -85,7 +143,8 @@ def test_the_alternatives_and_budgets_match_real_indices_and_need_only_read_righ
     with Relay(url, reader) as relay:
         result = evaluate_q(relay.url, index, **files)
     assert result.helps
-    assert result.verdict.startswith(f"Install q = {result.best.settings['q']:g}")
+    assert f"install q = {result.q:g}" in result.verdict.lower()
+    assert [route.name for route in result.routes] == ["bm25", "install", "tuned bm25", "search", "lexicon", "reindex"]
 
     mappings = {"properties": {"text": {"type": "text", "analyzer": "identifiers"}}}
     reindexed = lab.index(documents, 1, {"analysis": IDENTIFIER_ANALYZER}, mappings)
@@ -114,7 +173,7 @@ def test_a_comment_that_is_indexed_scores_as_if_it_were_not(lab, url, index, cod
 
     def scores(index, query):
         result = evaluate_q(url, index, queries={key: query}, qrels={key: {key: 1}}, q=[0.5])
-        return [*(run.ndcg for run in result.runs), result.reindexed.ndcg]
+        return [*(run.ndcg for run in result.runs[:2]), result.reindexed.ndcg]
 
     assert scores(commented, comment) == [1, 1, 1]
     assert scores(commented, Query(comment, {key: comment})) == scores(index, comment) != [1, 1, 1]
@@ -127,6 +186,7 @@ def test_an_index_with_term_vectors_but_no_sources_is_swept_and_the_rest_left_ou
     result = evaluate_q(url, lab.index(code[0], mappings=mappings), **files)
     assert result.runs == evaluate_q(url, index, **files, sweep_only=True).runs
     assert "no sources" in result.notes[-1]
+    assert "lexicon was not measured" in result.notes[-2]
     with pytest.raises(QidfError, match="neither its text"):
         evaluate_q(url, lab.index(code[0], mappings=mappings | {"properties": {"text": {"type": "text"}}}), **files)
 
@@ -154,7 +214,6 @@ def test_the_command_prints_a_table_or_json_and_can_add_the_lexicon(url, qidf, i
     assert runs[3]["ndcg@10"] > runs[0]["ndcg@10"] + 0.2
     shown = qidf(*command).stdout
     assert f"{runs[1]['ndcg@10']:.3f}" in shown
-    assert json.dumps({"analysis": IDENTIFIER_ANALYZER}) in shown
     assert "from 0 to 2" in qidf(*command[:-1], "0.5,x", status=2).stderr
 
 

@@ -145,11 +145,13 @@ def test_an_alias_of_several_indices_is_searched_and_what_needs_more_rights_says
         lab.index(dict(part), shards, aliases={alias: {}})
     text = next(iter(small[1].values()))
     expected = Searcher(url, alias).search(text)
+    # A preset weighs a term's repeats, which only term vectors tell. Plain q-log needs none.
+    plain = Searcher(url, alias, q=0.5).search(text).hits[0].score
     for rule in (only(alias), only(alias, reader)):
         with Relay(url, rule) as relay:
             found = Searcher(relay.url, alias).search(text)
             assert (found.q, found.hits[0].id) == (expected.q, expected.hits[0].id)
-            assert found.hits[0].score == pytest.approx(expected.hits[0].score)
+            assert Searcher(relay.url, alias, q=0.5).search(text).hits[0].score == pytest.approx(plain)
             with pytest.raises(ClusterError, match="Grant `read` on those indices"):
                 recommend_q(relay.url, alias)
 

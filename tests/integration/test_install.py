@@ -308,4 +308,4 @@ def test_a_record_of_format_one_rolls_back_and_a_newer_one_is_refused(lab, url, 
     left = {key: value for key, value in lab.state(index)[index]["settings"].items() if "similarity" in key}
     assert left == json.loads(RECORD_1)["previous"]
     with pytest.raises(QidfError, match="newer qidf"):
-        rollback(url, index_with('{"version":2}'))
+        rollback(url, index_with('{"version":3}'))

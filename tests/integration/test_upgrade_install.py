@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from qidf import rollback, status
+from qidf import install_similarity, rollback, status
 from qidf.install.migration import from_format_1
 
 RECORDED = (Path(__file__).parent / "data" / "changes-0.1.0.json").read_text()
@@ -48,6 +48,19 @@ def assert_restored(lab, scores):
     assert lab.scores(lab.prefix, QUERY) == lab.scores(f"{lab.prefix}-*", QUERY) == scores
     lab.write(lab.prefix, {"later": {"written": 2}})
     return found
+
+
+def test_a_record_of_format_1_shows_as_plain_q_log_with_advice_and_no_drift(lab, url, code, scores):
+    lab.write(lab.prefix, dict(list(code[0].items())[30:]))
+    scores = lab.scores(lab.prefix, QUERY)
+    replay(lab, "install by clone")
+    found = status(url, lab.prefix)
+    assert [(one.q < 1, one.preset) for one in found.indices[0].installs] == [(True, None)]
+    assert (found.drift, "older than presets" in found.advice) == ([], True)
+    install_similarity(url, lab.prefix, preset="functions")
+    assert status(url, lab.prefix).advice is None
+    rollback(url, lab.prefix)
+    assert_restored(lab, scores)
 
 
 def test_an_install_by_clone_rolls_back_and_its_leftover_is_listed_and_kept(lab, url, scores):

@@ -10,7 +10,7 @@ from qidf.demo.walkthrough import Demo, run_demo
 def show(demo: Demo) -> None:
     advice = demo.recommendation
     say(f"Indexed {advice.documents:,} functions from {demo.source}, without their comments.")
-    paragraph(f"h_tok is {advice.h_tok:.4f}, and the paper's q {advice.q_paper:.2f}. qidf chose q = {advice.q:g}.")
+    paragraph(f"h_tok is {advice.h_tok:.4f}, and the paper's q {advice.q_paper:.2f}. qidf chose {advice.recipe}.")
     for search in demo.searches:
         say(f'\nOne that gained: "{search.query}" should find {search.wanted}', bold=True)
         rows = zip(demo.stages, search.firsts, search.ranks, strict=True)

@@ -12,6 +12,7 @@ from qidf.install.operations import install_similarity
 @options.index
 @options.field
 @options.q
+@options.preset
 @options.idf
 @click.option(
     "--via",

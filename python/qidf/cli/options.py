@@ -3,6 +3,8 @@
 import functools
 import importlib
 import json
+import re
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -85,6 +87,17 @@ def connected(command: Command) -> Command:
     return _connection(with_connection)
 
 
+def connection_to_repeat() -> str:
+    """The connection options of this command line, to end a suggested command with. Secrets are left out."""
+    context, words = click.get_current_context(), []
+    for name in (field.name for field in fields(Connection) if field.repr or field.name == "url"):
+        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            option, given = f"--{name.replace('_', '-')}", context.params[name]
+            for value in Connection(given).urls if name == "url" else [given]:
+                words += [option] if value is True else [option, re.sub(r"//.*@", "//", str(value))]
+    return "".join(f" {shlex.quote(word)}" for word in words)
+
+
 def parse_q(text: str) -> float:
     try:
         return checked_q(float(text))
@@ -126,6 +139,11 @@ q = click.option(
     metavar="auto|NUMBER",
     callback=lambda ctx, param, text: "auto" if text.lower() == "auto" else parse_q(text),
     help="From 0 to 2. 1 is BM25; lower gives rare terms more weight.  [default: auto]",
+)
+preset = click.option(
+    "--preset",
+    type=click.Choice(["files", "chunks", "functions"]),
+    help="Suit the rest of the formula to such documents. --q auto chooses one; --q NUMBER alone is plain q-log.",
 )
 idf = click.option("--idf", type=click.Choice(["lucene", "rsj"]), default="lucene", show_default=True, help="IDF form.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

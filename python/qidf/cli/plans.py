@@ -30,7 +30,7 @@ changing = together(
 
 def show(plan: Plan, with_requests: bool = False) -> None:
     if advice := plan.recommendation:
-        paragraph(f"Recommended q: {advice.q:g} (evidence: {advice.evidence}). {advice.reason}")
+        paragraph(f"Recommended: {advice.recipe} (evidence: {advice.evidence}). {advice.reason}")
         say(f"h_tok is {advice.h_tok:.4f}, and the paper's q {advice.q_paper:.2f}.\n")
     if not plan.changes_cluster:
         paragraph(plan.summary)

@@ -16,8 +16,11 @@ def show(advice: Recommendation) -> None:
     say(f"`{advice.field}` of `{advice.index}`: {advice.documents:,} documents, {shards}\n")
     say(f"  h_tok          {advice.h_tok:.4f}  ({'exact' if low == high else sampled})")
     say(f"  paper's q      {advice.q_paper:.2f}")
-    say(f"  recommended q  {advice.q:.2f}  (evidence: {advice.evidence})\n", bold=True)
+    say(f"  recommended q  {advice.q:.2f}  (evidence: {advice.evidence})", bold=True)
+    say(f"  preset         {advice.preset or 'none'}\n", bold=True)
     paragraph(advice.reason)
+    if advice.command:
+        say(f"\n  {advice.command}{options.connection_to_repeat()}", bold=True)
     say()
     shares = ([b.df, f"{b.share_of_terms:.1%}", f"{b.share_of_tokens:.1%}"] for b in advice.df_distribution)
     table(["df", "of the terms", "of the tokens"], shares)
@@ -48,7 +51,7 @@ def command(
     method: Method,
     as_json: bool,
 ) -> None:
-    """Read the statistics of INDEX and recommend a q. Changes nothing."""
+    """Read the statistics of INDEX and recommend a q and a preset. Changes nothing."""
     options.require_queries_for_qrels(queries, qrels)
     advice = recommend_q(connection, index, field, exact=exact, queries=queries, qrels=qrels, method=method)
     (print_json if as_json else show)(advice)

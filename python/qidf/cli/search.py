@@ -14,6 +14,7 @@ from qidf.cli.terminal import paragraph, print_json, say, table
 from qidf.cluster.connection import Connection
 from qidf.cluster.dsl import LARGEST_PAGE
 from qidf.cluster.request import Json
+from qidf.recommend.presets import PresetName
 from qidf.search.options import HitOptions, Search
 from qidf.search.results import Hit, SearchResult
 from qidf.search.searcher import Searcher
@@ -29,6 +30,7 @@ IDS_ONLY: dict[str, Any] = {"source": False, "highlight": False, "lines": 0, "to
 @click.argument("text", required=False)
 @click.option("--field", multiple=True, metavar="F[^WEIGHT]", help="A text field to search. May be repeated.")
 @options.q
+@options.preset
 @options.idf
 @click.option("--lexicon", type=options.FILE, help="Also find identifiers by their parts. See `qidf lexicon`.")
 @click.option("--size", type=click.IntRange(1, LARGEST_PAGE), help="The most hits.  [default: 10; 100 with --budget]")
@@ -60,6 +62,7 @@ def command(
     text: str | None,
     field: tuple[str, ...],
     q: float | Literal["auto"],
+    preset: PresetName | None,
     idf: IdfForm,
     lexicon: Path | None,
     prune: bool,
@@ -83,7 +86,9 @@ def command(
     if text == "-":
         text = sys.stdin.buffer.read(4 * LONGEST_QUERY + 1).decode(errors="replace")
     locations: dict[str, Any] = {"path_field": path_field, "repo_field": repo_field, "line_field": line_field}
-    searcher = Searcher(connection, index, field, q=q, idf=idf, lexicon=lexicon, prune=prune, **locations)
+    searcher = Searcher(
+        connection, index, field, q=q, preset=preset, idf=idf, lexicon=lexicon, prune=prune, **locations
+    )
     if queries and run:
         count = write_all(searcher, queries, run, filters, HitOptions(**wanted | IDS_ONLY))
         say(json.dumps({"queries": count, "run": str(run)}) if as_json else f"Wrote {count:,} queries' hits to {run}.")

@@ -5,6 +5,7 @@ from qidf.cli.terminal import paragraph, print_json, say
 from qidf.cluster.connection import Connection
 from qidf.errors import QidfError
 from qidf.install.inspection import Status, status
+from qidf.recommend.presets import Recipe
 
 
 def show(found: Status) -> None:
@@ -12,12 +13,15 @@ def show(found: Status) -> None:
         state = ("open" if index.open else "CLOSED") + (", writes blocked" if index.write_blocked else "")
         say(f"{index.name} ({state}): {'installed' if index.installs else 'not installed'}", bold=True)
         for one in index.installs:
-            say(f"  `{one.field}` (similarity `{one.similarity}`): q = {one.q:g}, {one.idf} IDF, scale {one.scale:g}")
+            recipe = Recipe(one.q, one.preset)
+            say(f"  `{one.field}` (similarity `{one.similarity}`): {recipe}, {one.idf} IDF, scale {one.scale:g}")
             say(f"  installed {one.installed_at:%Y-%m-%d %H:%M} UTC, route {one.via}")
     if found.unfinished:
         paragraph(found.unfinished, "Unfinished: ")
     for drift in found.drift:
         paragraph(drift, "Drift: ")
+    if found.advice:
+        paragraph(found.advice)
     for leftover in found.leftovers:
         size = "size unknown" if leftover.bytes is None else f"{leftover.bytes / 2**20:,.1f} MiB"
         say(f"Leftover: {leftover.name} ({size}). When nothing needs it: {leftover.delete}")

@@ -111,11 +111,11 @@ def run_demo(source: Path | None, report: Path) -> Demo:
         write_report(evaluate_q(cluster, INDEX, queries=queries, qrels=qrels, lexicon=lexicon), report)
         with progress.task("Searching before and after the install"):
             rankings = [_plain_match(cluster, texts)]
-            install_similarity(cluster, INDEX, q=advice.q)
+            install_similarity(cluster, INDEX, q=advice.q, preset=advice.preset)
             rankings.append(_plain_match(cluster, texts))
             found = Searcher(cluster, INDEX, lexicon=lexicon).search_many(texts, source=False)
             rankings.append([[hit.id for hit in result.hits] for result in found])
-    names = ("BM25", f"q-log, q = {advice.q:g}", "q-log with the lexicon")
+    names = ("BM25", f"q-log, {advice.recipe}", "q-log with the lexicon")
     return Demo(
         source=source,
         queries=len(texts),

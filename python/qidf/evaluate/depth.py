@@ -9,10 +9,9 @@ from more_itertools import chunked
 from qidf import progress
 from qidf.cluster.searching import Address
 from qidf.evaluate.result import DeepRecall
-from qidf.evaluate.sweep import Sweep
+from qidf.evaluate.routes import Contender
 from qidf.metrics.ranking import Grades, recall, recall_within
-from qidf.replay.pool import gather
-from qidf.replay.rescoring import Replay
+from qidf.recommend.sweep import Sweep
 from qidf.search.budget import tokens_in
 from qidf.statistics.vectors import texts_of
 
@@ -30,36 +29,26 @@ def _misses_some(ranking: list[Address], grades: Grades) -> bool:
     return sum(grade > 0 for grade in grades.values()) > sum(grades.get(a.id, 0) > 0 for a in ranking)
 
 
-def _rankings(sweep: Sweep, row: int, queries: list[int], depth: int) -> dict[int, list[Address]]:
-    """The boosted search is itself the ranking, unless some text must be left out of a document."""
-    analyzed, formulas = sweep.analyzed, sweep.formulas[row]
-    plain = [query for query in queries if not analyzed.queries[query].leave_out]
-    rest = [query for query in queries if analyzed.queries[query].leave_out]
-    found = [[candidate.address for candidate in pool] for pool in gather(analyzed, plain, [formulas], depth)]
-    if rest:
-        found += [ranking.addresses for ranking in Replay(analyzed, [formulas], depth, rest).rank(formulas, depth)]
-    return dict(zip(plain + rest, found, strict=True))
-
-
-def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall:
+def deep_recall(sweep: Sweep, route: Contender, sizes: dict[Address, int]) -> DeepRecall:
     """`sizes` has the tokens of each document that has been read so far, and gains those that this reads."""
     analyzed, grades = sweep.analyzed, sweep.judged.grades
-    tops, results = sweep.replay.rank(sweep.formulas[row]), []
+    results = []
 
     def measure(addresses: Iterable[Address]) -> None:
         new = list(dict.fromkeys(address for address in addresses if address not in sizes))
         sizes.update(zip(new, map(tokens_in, texts_of(analyzed.target, new, analyzed.shards.mean_length)), strict=True))
 
-    with progress.task(f"Recall within a budget, {sweep.runs[row].name}", len(grades)) as advance:
+    with progress.task(f"Recall within a budget, {route.name}", len(grades)) as advance:
         for batch in chunked(range(len(grades)), QUERIES_AT_ONCE):
-            rankings = {query: tops[query].addresses for query in batch}
+            rankings = {query: route.tops[query] for query in batch}
             for depth, deeper in pairwise(DEPTHS):
                 # Look further only for a query that still misses a document, and could still afford it.
                 open_ = [q for q, found in rankings.items() if len(found) == depth and _misses_some(found, grades[q])]
                 if depth >= 100:
                     measure(address for query in open_ for address in rankings[query])
                     open_ = [q for q in open_ if sum(map(sizes.__getitem__, rankings[q])) < BUDGETS[-1]]
-                rankings |= _rankings(sweep, row, open_, deeper) if open_ else {}
+                if open_ and route.ranker:
+                    rankings |= zip(open_, route.ranker(open_, deeper), strict=True)
             kept = {query: _down_to_last_relevant(ranking, grades[query]) for query, ranking in rankings.items()}
             measure(address for addresses in kept.values() for address in addresses)
             for query, addresses in kept.items():
@@ -68,4 +57,4 @@ def deep_recall(sweep: Sweep, row: int, sizes: dict[Address, int]) -> DeepRecall
                 results.append([recall(ids, grades[query], 100), *within])
             advance(len(batch))
     at_100, *means = np.mean(results, axis=0)
-    return DeepRecall(name=sweep.runs[row].name, recall=at_100, within_tokens=dict(zip(BUDGETS, means, strict=True)))
+    return DeepRecall(name=route.name, recall=at_100, within_tokens=dict(zip(BUDGETS, means, strict=True)))

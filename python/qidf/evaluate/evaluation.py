@@ -1,74 +1,38 @@
-"""The evaluation as a whole, and its verdict."""
+"""The evaluation as a whole: the formulas, the other routes, and the verdict."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from more_itertools import chunked
 
-from qidf import progress
 from qidf.cluster.client import connect
 from qidf.cluster.dsl import filtered, match_query, statistics_of
 from qidf.cluster.locations import LocationFields
-from qidf.cluster.searching import Address, hits_of, search_many
+from qidf.cluster.searching import hits_of, search_many
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
-from qidf.evaluate.depth import deep_recall
-from qidf.evaluate.reindexing import estimate_reindexed
-from qidf.evaluate.result import Evaluation, Example, Hit, Run
-from qidf.evaluate.sweep import Sweep, per_query, runs_of
-from qidf.judgments.filters import by_filters
+from qidf.evaluate.comparison import Comparison
+from qidf.evaluate.examples import examples
+from qidf.evaluate.result import Evaluation, MeasuredRun
+from qidf.evaluate.verdict import verdict_of
 from qidf.judgments.loading import Qrels, Queries, load_judged
-from qidf.replay.judged import GRID, Judged
+from qidf.metrics.bootstrap import Difference, paired_bootstrap
+from qidf.recommend.decision import from_judgments
+from qidf.recommend.judged_choice import choose_by_judgments
+from qidf.recommend.presets import PresetName, Recipe, checked_preset
+from qidf.recommend.profiling import profile_of
+from qidf.recommend.reasons import about_made_queries
+from qidf.recommend.sweep import Sweep, recipes_to_try
+from qidf.replay.judged import Judged
 from qidf.replay.queries import AnalyzedQueries
-from qidf.replay.rescoring import Ranking
-from qidf.search.searcher import Searcher
 from qidf.statistics.hapax import df_distribution, sample_of
 from qidf.statistics.shards import ShardStatistics
-from qidf.weighting import IdfForm, checked_form, checked_q
+from qidf.weighting import Floats, IdfForm, checked_form, checked_q
 
 MOST_QS = 200
-EXAMPLES, HITS_SHOWN, CHARACTERS_SHOWN = 5, 5, 240
 SPOT_CHECKS = 30
-SEARCHES_AT_ONCE = 200
-
-
-def _examples(
-    sweep: Sweep, locations: LocationFields, before: list[Ranking], after: list[Ranking], sign: int
-) -> list[Example]:
-    """The queries that gained most, or with a `sign` of -1 lost most."""
-    judged, target = sweep.judged, sweep.analyzed.target
-    change = sign * (sweep.ndcg[sweep.best_row] - sweep.ndcg[0])
-    chosen = [int(at) for at in np.argsort(-change, kind="stable")[:EXAMPLES] if change[at] > 0]
-    shown = list(dict.fromkeys(address for at in chosen for run in (before, after) for address in run[at].addresses))
-    documents = dict(zip(shown, target.sources_of(shown, [*target.source_paths, *locations.source_paths]), strict=True))
-
-    def hits(addresses: list[Address], at: int) -> list[Hit]:
-        return [
-            Hit(
-                id=address.id,
-                repo=location.repo,
-                path=location.path,
-                start_line=location.start_line,
-                relevant=judged.grades[at].get(address.id, 0) > 0,
-                text=target.text_of(documents[address]).strip()[:CHARACTERS_SHOWN],
-            )
-            for address in addresses
-            for location in [locations.of(documents[address])]
-        ]
-
-    return [
-        Example(
-            id=judged.ids[at],
-            query=judged.queries[at].text.encode(errors="replace").decode(),
-            ndcg_before=sweep.ndcg[0, at],
-            ndcg_after=sweep.ndcg[sweep.best_row, at],
-            before=hits(before[at].addresses, at),
-            after=hits(after[at].addresses, at),
-        )
-        for at in chosen
-    ]
 
 
 def _disagreements(sweep: Sweep) -> tuple[int, int]:
@@ -88,6 +52,8 @@ def _disagreements(sweep: Sweep) -> tuple[int, int]:
 
 def _notes(sweep: Sweep) -> Iterator[str]:
     yield from sweep.judged.coverage.notes()
+    if installed := next((now for now in sweep.analyzed.current if now != now.bm25), None):
+        yield f"The index has {Recipe.of(installed)} installed. BM25 here is what `qidf rollback` would restore."
     if left := sum(bool(query.leave_out) for query in sweep.judged.queries):
         yield f"{left:,} queries are comments that the index holds. Each was scored without its own."
     differing, checked = _disagreements(sweep)
@@ -98,36 +64,15 @@ def _notes(sweep: Sweep) -> Iterator[str]:
         )
 
 
-def _with_lexicon(sweep: Sweep, lexicon: Path) -> Run:
-    target, queries = sweep.analyzed.target, sweep.analyzed.queries
-    searcher = Searcher(target.cluster, target.name, target.field, lexicon=lexicon)
-    rankings: dict[int, list[str]] = {}
-    with progress.task("Searching with the lexicon", len(queries)) as advance:
-        for filters, places in by_filters(queries):
-            for batch in chunked(places, SEARCHES_AT_ONCE):
-                texts, leave_out = [queries[at].text for at in batch], [queries[at].leave_out for at in batch]
-                results = searcher.search_many(texts, filters=filters, source=False, leave_out=leave_out)
-                rankings |= {at: [hit.id for hit in result.hits] for at, result in zip(batch, results, strict=True)}
-                advance(len(batch))
-    scores = per_query(sweep.judged, [rankings[at] for at in range(len(queries))])
-    return runs_of([("lexicon", None)], scores[None], sweep.ndcg[0])[0]
+def _run(name: str, recipe: Recipe | None, metrics: Floats, gain: Difference) -> MeasuredRun:
+    ndcg, mrr, recall = metrics.mean(axis=1)
+    q, preset = (recipe.q, recipe.preset) if recipe else (None, None)
+    return MeasuredRun(name=name, q=q, preset=preset, ndcg=ndcg, mrr=mrr, recall=recall, gain=gain)
 
 
-def _verdict(sweep: Sweep) -> tuple[bool, str]:
-    best, before = sweep.best, sweep.runs[0].ndcg
-    gain, q = best.gain, best.settings["q"]
-    figures = f"{gain.mean:+.3f}, 95 % interval {gain.low:+.3f} to {gain.high:+.3f}"
-    if q != 1 and gain.mean > 0 and gain.p_value < 0.05:
-        return (
-            True,
-            f"Install q = {q:g}. On held-out queries, NDCG@10 rises from {before:.3f} to {best.ndcg:.3f} ({figures}).",
-        )
-    if q == 1:
-        return False, f"Keep BM25. No q tried beats its NDCG@10 of {before:.3f}."
-    return False, (
-        f"Keep BM25 for now. These {len(sweep.judged.ids):,} queries cannot tell the best q, {q:g}, from BM25's "
-        f"NDCG@10 of {before:.3f} (on held-out queries: {figures})."
-    )
+def _runs(sweep: Sweep) -> list[MeasuredRun]:
+    names = ["bm25", *(f"{recipe.preset or ''} q={recipe.q:g}".lstrip() for recipe in sweep.recipes[1:])]
+    return list(map(_run, names, sweep.recipes, sweep.metrics, paired_bootstrap(sweep.ndcg, sweep.ndcg[0])))
 
 
 def evaluate_q(
@@ -137,7 +82,8 @@ def evaluate_q(
     *,
     queries: Queries,
     qrels: Qrels,
-    q: Sequence[float] = GRID[1:],
+    q: Sequence[float] | None = None,
+    preset: PresetName | None = None,
     idf: IdfForm = "lucene",
     dfs: bool = False,
     lexicon: str | PathLike[str] | None = None,
@@ -145,42 +91,65 @@ def evaluate_q(
     path_field: str | None = None,
     repo_field: str | None = None,
 ) -> Evaluation:
-    """Score BM25 and each q as an install would. `sweep_only` leaves out the alternatives and the deep recall."""
-    qs, form = list(dict.fromkeys(map(checked_q, q))), checked_form(idf)
-    if len(qs) > MOST_QS:
+    """Score BM25, each formula as an install would, and the other routes, and name the best.
+
+    `q` and `preset` limit the formulas that are tried. `sweep_only` leaves out the deep recall, and the other routes
+    but for a `lexicon` that is given.
+    """
+    qs, form = None if q is None else list(dict.fromkeys(map(checked_q, q))), checked_form(idf)
+    if qs and len(qs) > MOST_QS:
         raise QidfError(f"There are {len(qs):,} values of q; the limit is {MOST_QS}. Use a coarser grid.")
-    given = load_judged(queries, qrels)
+    recipes, given = recipes_to_try(qs, checked_preset(preset)), load_judged(queries, qrels)
     shards = ShardStatistics(target := Target.resolve(connect(cluster), index, field))
     locations = LocationFields.detect(target, path_field, repo_field)
     judged = Judged.against(target, given, locations)
-    sweep = Sweep(AnalyzedQueries(shards, judged.queries, dfs), judged, qs, form)
-    helps, verdict = _verdict(sweep)
-    before, after = (sweep.replay.rank(sweep.formulas[row], HITS_SHOWN) for row in (0, sweep.best_row))
-    result = Evaluation(
+    sweep = Sweep(AnalyzedQueries(shards, judged.queries, dfs), judged, recipes, form)
+    if q is None and preset is None:
+        _, choice = from_judgments(profile_of(target), sweep)
+    else:
+        choice = choose_by_judgments(sweep.recipes, sweep.ndcg, None)
+    comparison, tuned, reindexed = Comparison(sweep, choice, form), None, None
+    with ExitStack() as files:
+        if not sweep_only:
+            tuned = comparison.add_tuned_bm25()
+            comparison.add_search()
+        if lexicon:
+            comparison.add_lexicon(Path(lexicon))
+        elif not sweep_only:
+            comparison.add_temporary_lexicon(files, path_field, repo_field)
+        if not sweep_only:
+            reindexed = comparison.add_reindex()
+        winner = comparison.winner()
+        recalls = comparison.deep_recalls(winner) if reindexed else []
+    recipe, bm25, routes, runs = comparison.recipe, comparison.bm25, comparison.routes(), _runs(sweep)
+    for other, route in zip(comparison.others, routes[2:], strict=True):
+        if route.name == "lexicon":
+            runs.append(_run("lexicon", None, other.metrics, route.gain))
+    shown = comparison.install if winner is bm25 else winner
+    return Evaluation(
         index=index,
         field=target.field,
         documents=shards.live,
         shards=len(shards.shards),
         dfs=dfs,
         idf=form,
-        verdict=verdict,
-        helps=helps,
+        verdict=" ".join([verdict_of(routes, winner.name, recipe, choice), *about_made_queries(judged)]),
+        winner=winner.name,
+        helps=choice.is_decided and not recipe.is_bm25,
+        q=recipe.q,
+        preset=recipe.preset,
+        command=comparison.command,
         coverage=judged.coverage,
-        runs=sweep.runs + ([_with_lexicon(sweep, Path(lexicon))] if lexicon else []),
-        best=sweep.best,
-        notes=[*given.notes, *_notes(sweep)],
-        gained=_examples(sweep, locations, before, after, 1),
-        lost=_examples(sweep, locations, before, after, -1),
+        routes=routes,
+        runs=[run for run in runs if not run.preset],
+        preset_runs=[run for run in runs if run.preset],
+        best=comparison.best_install(),
+        notes=[*given.notes, *_notes(sweep), *comparison.notes],
+        tuned_bm25=tuned,
+        reindexed=reindexed,
+        deep_recall=recalls,
+        df_distribution=[] if sweep_only else df_distribution(sample_of(shards)),
+        examples_of=shown.label,
+        gained=examples(sweep, locations, bm25, shown, 1),
+        lost=examples(sweep, locations, bm25, shown, -1),
     )
-    if lexicon and any(query.leave_out for query in judged.queries):
-        result.notes.append("The lexicon's run leans high: a query's own comment can make its document a candidate.")
-    if not sweep_only:
-        result.tuned_bm25 = sweep.tuned_bm25()
-        result.df_distribution = df_distribution(sample_of(shards))
-        sizes: dict[Address, int] = {}
-        if reindexed := estimate_reindexed(sweep, sizes):
-            result.reindexed = reindexed
-            result.deep_recall = [deep_recall(sweep, row, sizes) for row in sorted({0, sweep.best_row})]
-        else:
-            result.notes.append("The index keeps no sources, so there is no reindex estimate and no token budget.")
-    return result

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from more_itertools import chunked
@@ -13,22 +14,23 @@ from qidf.cluster.request import Json
 from qidf.cluster.searching import Address, count, scan
 from qidf.cluster.target import Target
 from qidf.evaluate.identifiers import Postings, term_counts
-from qidf.evaluate.result import Reindexed
-from qidf.evaluate.sweep import Sweep
+from qidf.evaluate.routes import Contender
 from qidf.judgments.filters import by_filters
-from qidf.metrics.bootstrap import paired_bootstrap
-from qidf.metrics.ranking import ndcg
-from qidf.replay.judged import held_out
+from qidf.recommend.sweep import Sweep
 from qidf.search.budget import tokens_in
 from qidf.statistics.shuffled import Shuffled, sampled_texts
 from qidf.statistics.vectors import batch_size, texts_of
-from qidf.text.analyzer import IDENTIFIER_ANALYZER
 from qidf.weighting import Floats, idf, saturation, stored_length
 
 #: An index with more tokens than this is sampled.
 MOST_TOKENS = 6_000_000
 #: BM25 all but ignores a document this long, and splitting all of it would take gigabytes.
 LONGEST_TEXT = 2_000_000
+
+
+class ReindexEstimate(NamedTuple):
+    contender: Contender
+    share_read: float
 
 
 def _everything(sweep: Sweep) -> Iterator[tuple[Address, str]]:
@@ -39,9 +41,9 @@ def _everything(sweep: Sweep) -> Iterator[tuple[Address, str]]:
         yield from ((Address.of(hit), target.text_of(hit)) for page in pages for hit in page)
 
 
-def _rivals(sweep: Sweep) -> list[Address]:
-    """The documents that matter most: the relevant ones, and those that rank high today."""
-    tops = (ranking.addresses for row in {0, sweep.best_row} for ranking in sweep.replay.rank(sweep.formulas[row], 3))
+def _rivals(sweep: Sweep, others: Sequence[Contender]) -> list[Address]:
+    """The documents that matter most: the relevant ones, and those that rank high by another route."""
+    tops = (top[:3] for route in others for top in route.tops)
     return list(dict.fromkeys(chain(sweep.judged.relevant, *tops)))
 
 
@@ -64,7 +66,7 @@ def _matching(target: Target, filters: Sequence[Json], addresses: list[Address])
     return np.array([address in passing for address in addresses], dtype=np.float64)
 
 
-def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | None:
+def estimate_reindexed(sweep: Sweep, others: Sequence[Contender], sizes: dict[Address, int]) -> ReindexEstimate | None:
     """None where the index keeps no sources to analyze. Notes the tokens of each document that it reads in `sizes`."""
     shards, queries, formula = sweep.analyzed.shards, sweep.analyzed.queries, sweep.formulas[0][0]
     if not any(sampled_texts(shards.target, 8)):
@@ -73,7 +75,7 @@ def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | N
     if shards.live * shards.mean_length <= MOST_TOKENS:
         certain, total, documents = shards.live, shards.live, _everything(sweep)
     else:
-        rivals = _rivals(sweep)
+        rivals = _rivals(sweep, others)
         drawn = Shuffled(shards.target, shards.target.whole).addresses(int(MOST_TOKENS / shards.mean_length))
         chosen = list(dict.fromkeys(chain(rivals, drawn)))
         certain, total = len(rivals), len(chosen)
@@ -110,21 +112,16 @@ def estimate_reindexed(sweep: Sweep, sizes: dict[Address, int]) -> Reindexed | N
             score[rows] += weight * saturation(tf, lengths[rows], mean_length, formula.k1, formula.b)
         return score
 
-    scores = np.zeros(len(queries))
+    tops: list[list[Address]] = [[] for _ in queries]
+    rankings: list[list[str]] = [[] for _ in queries]
     for filters, places in by_filters(queries):
         allowed = _matching(shards.target, filters, addresses)
         for at in places:
             score = bm25(at) * allowed
             top = np.argpartition(-score, min(10, len(score) - 1))[:10]
-            ranking = []
             for row in sorted((row for row in top.tolist() if score[row] > 0), key=lambda row: (-score[row], row)):
-                ranking += [addresses[row].id, *(f"{row}\0{n}" for n in range(1, min(round(stands_for[row]), 10)))]
-            scores[at] = ndcg(ranking, sweep.judged.grades[at])
-    gain, over_q = (paired_bootstrap(scores, other)[0] for other in (sweep.ndcg[0], held_out(sweep.ndcg)))
-    return Reindexed(
-        ndcg=float(np.mean(scores)),
-        gain=gain,
-        share_read=min(len(addresses) / live, 1.0),
-        is_better=over_q.mean > 0 and over_q.p_value < 0.05,
-        analysis=IDENTIFIER_ANALYZER,
-    )
+                tops[at].append(addresses[row])
+                rankings[at] += [addresses[row].id, *(f"{row}\0{n}" for n in range(1, min(round(stands_for[row]), 10)))]
+    share = min(len(addresses) / live, 1.0)
+    label = f"Reindexed, identifiers split (estimate{f' from {share:.0%} of the index' if share < 1 else ''})"
+    return ReindexEstimate(Contender("reindex", label, tops, sweep.judged.metrics(rankings)), share)

@@ -8,7 +8,6 @@ from os import PathLike
 
 import numpy as np
 
-from qidf.evaluate.alternatives import advice_of, options_of
 from qidf.evaluate.result import Evaluation
 from qidf.outputs import FileKind, replacing
 
@@ -40,11 +39,13 @@ def write_report(result: Evaluation, file: str | PathLike[str]) -> None:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("qidf.evaluate", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
+    plain = [run for run in result.runs if run.q is not None]
+    preset = result.best.preset or max(result.preset_runs or plain, key=lambda run: run.ndcg).preset
+    with_preset = [run for run in result.preset_runs if run.preset == preset]
     page = pages.get_template("report.html.jinja").render(
         result=result,
-        curve=sorted((run for run in result.runs if run.q is not None), key=lambda run: run.q or 0),
-        options=options_of(result),
-        advice=advice_of(result),
+        curves=[sorted(runs, key=lambda run: run.q or 0) for runs in (plain, with_preset) if runs],
+        winner=next(route for route in result.routes if route.name == result.winner),
         axis=Axis.around,
         made=f"qidf {version('qidf')}, {datetime.now(UTC):%Y-%m-%d}",
     )

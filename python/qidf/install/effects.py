@@ -8,6 +8,7 @@ from qidf.install import checks
 from qidf.install.plan import Finding
 from qidf.judgments.queries import Query
 from qidf.similarity.record import records_of
+from qidf.weighting import Formula
 
 BUILT_IN = ("BM25", "LegacyBM25", "boolean", "classic")
 
@@ -49,12 +50,21 @@ def side_effects(target: Target, queries: Sequence[Query]) -> Iterator[Finding]:
         yield Finding(message=f"{message} Change them to multi_match first.", risk="combined-fields")
 
 
-def consequences(target: Target, scale: float, has_queries: bool) -> Iterator[str]:
+def consequences(target: Target, formula: Formula, has_queries: bool) -> Iterator[str]:
     yield "The analyzer, the mappings and the documents are untouched. `qidf rollback` restores settings and scores."
     others = {name for index in target.indices for name in _followers(index, similarity_of(index, target.field))}
     if others := others - {target.field}:
-        yield f"These fields follow the same similarity, and change too: {', '.join(f'`{n}`' for n in sorted(others))}."
-    if scale != 1:
+        names = ", ".join(f"`{name}`" for name in sorted(others))
+        if formula.preset:
+            yield (
+                f"These fields follow the same similarity: {names}. Those with a mean length under "
+                f"{formula.short_field:g} terms keep their BM25 scores; longer ones change too."
+            )
+        else:
+            yield f"These fields follow the same similarity, and change too: {names}."
+    if formula.preset and (formula.k1, formula.b) != (Formula.k1, Formula.b):
+        yield f"The preset takes the place of the index's own k1 of {formula.k1:g} and b of {formula.b:g}."
+    if (scale := formula.scale) != 1:
         basis = "your queries" if has_queries else "queries made from sampled documents (--queries uses yours)"
         yield (
             f"Scores are multiplied by {scale:g}, to keep the median top score of {basis}. "

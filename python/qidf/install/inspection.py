@@ -14,9 +14,11 @@ from qidf.install.journal import journals_on
 from qidf.install.names import is_leftover, relatives
 from qidf.install.operations import indices_behind
 from qidf.install.restoring import stopping_point
-from qidf.recommend.predictor import NOTICEABLE_Q, q_from_index
+from qidf.recommend.predictor import predict, within_sampling_error
+from qidf.recommend.presets import PresetName, Recipe, checked_preset
+from qidf.recommend.profile import IndexProfile
 from qidf.recommend.profiling import profile_of
-from qidf.similarity.record import Route, records_of
+from qidf.similarity.record import Record, Route, records_of
 from qidf.weighting import IdfForm
 
 
@@ -24,6 +26,7 @@ class Installed(BaseModel):
     similarity: str
     field: str
     q: float
+    preset: PresetName | None
     idf: IdfForm
     scale: float
     via: Route
@@ -53,6 +56,8 @@ class Status(BaseModel):
     #: A change that is under way, or that stopped part-way.
     unfinished: str | None
     drift: list[str]
+    #: What would rank better, though nothing is wrong.
+    advice: str | None
     leftovers: list[Leftover]
 
     @property
@@ -73,9 +78,9 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
             yield f"{key} of `{index.name}` was changed by hand. Install again to repair it, or roll back."
     if bare := [index.name for index in indices if records and not records_of(index)]:
         yield f"{', '.join(bare)} still score by BM25, on another scale than the rest. Install again to cover them."
-    scorings = {(record.field, record.formula.q, record.formula.scale) for _, record in records}
+    scorings = {(record.field, Recipe.of(record.formula), record.formula.scale) for _, record in records}
     if len(scorings) > len({field for field, *_ in scorings}):
-        yield "The indices score with different q or scales. Install again to give them one."
+        yield "The indices score with different formulas or scales. Install again to give them one."
     if not records or closed:
         return
     if cluster.engine.collects_in_parallel and race.is_exposed(cluster, indices, admin.ClusterSettings(cluster)):
@@ -90,12 +95,31 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
         except QidfError as error:
             yield f"Could not check whether q still fits `{field}`: {error}"
             continue
-        now = q_from_index(profile) if profile else record.index_q
-        if min(abs(now - record.index_q), abs(now - record.formula.q)) > NOTICEABLE_Q + 1e-9:
+        if profile and _has_moved_on(record, profile):
             yield (
-                f"The index has changed since the install: it suggested q = {record.index_q:g} for `{field}` then, "
-                f"and suggests {now:g} now. Run `qidf install-similarity {name}` again."
+                f"The index has changed since the install: it suggested {_suggested(record)} for `{field}` then, "
+                f"and suggests {predict(profile)} now. Run `qidf install-similarity {name}` again."
             )
+
+
+def _suggested(record: Record) -> Recipe:
+    return Recipe(record.index_q, checked_preset(record.index_preset))
+
+
+def _has_moved_on(record: Record, profile: IndexProfile) -> bool:
+    now, then = within_sampling_error(profile), _suggested(record)
+    if record.version == 1:
+        # Its q came from other rules, so only whether to install at all can be compared.
+        return all(recipe.is_bm25 != then.is_bm25 for recipe in now)
+    return now.isdisjoint({then, Recipe.of(record.formula)})
+
+
+def _advice(name: str, indices: list[Index]) -> str | None:
+    if all(record.version > 1 for index in indices for record in records_of(index).values()):
+        return None
+    return (
+        f"This install is older than presets, which rank typed questions better. `qidf recommend-q {name}` names one."
+    )
 
 
 def _leftover(cluster: Cluster, index: Index) -> Leftover:
@@ -118,7 +142,12 @@ def status(cluster: object, index: str) -> Status:
             open=one.name not in closed,
             write_blocked=one.settings.get(admin.WRITE_BLOCK) == "true",
             installs=[
-                Installed(**dict(record), q=record.formula.q, idf=record.formula.form, scale=record.formula.scale)
+                Installed(
+                    **dict(record),
+                    **vars(Recipe.of(record.formula)),
+                    idf=record.formula.form,
+                    scale=record.formula.scale,
+                )
                 for record in records_of(one).values()
             ],
         )
@@ -141,5 +170,6 @@ def status(cluster: object, index: str) -> Status:
         indices=states,
         unfinished=unfinished,
         drift=[] if unfinished else list(_drift(connected, index, indices, closed)),
+        advice=_advice(index, indices),
         leftovers=[_leftover(connected, one) for one in spare],
     )

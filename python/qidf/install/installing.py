@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import numpy as np
+
 from qidf.cluster import administration as admin
 from qidf.cluster.target import Index, Target
 from qidf.install import checks, race
@@ -12,6 +14,7 @@ from qidf.install.routes import Change, add_route
 from qidf.install.scale import scale_from_queries, scale_from_sample
 from qidf.install.steps import Verify
 from qidf.recommend.predictor import NOTICEABLE_Q
+from qidf.recommend.presets import Recipe
 from qidf.recommend.recommendation import Evidence, recommend
 from qidf.recommend.result import Recommendation
 from qidf.similarity.probe import probe
@@ -65,33 +68,38 @@ def _before_qidf(index: Index, similarity: str, written: Settings) -> Settings:
     return {key: earlier.get(key, index.settings.get(key)) for key in shared} | previous
 
 
-def _chosen_q(advice: Recommendation, installed: list[Record]) -> float:
-    near = (r.formula.q for r in installed if abs(r.formula.q - advice.q) <= NOTICEABLE_Q + 1e-9)
-    return next(near, advice.q)
+def _chosen(advice: Recommendation, installed: list[Formula]) -> Recipe:
+    """The paper's q comes from a sample, so an installed one that is within its error stays."""
+    near = (Recipe(one.q) for one in installed if not one.preset and abs(one.q - advice.q) <= NOTICEABLE_Q + 1e-9)
+    return next(near, advice.recipe) if advice.evidence == "paper" else advice.recipe
 
 
-def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evidence, choices: Choices) -> Plan:
-    """`q` is None for the recommended one."""
+def plan_install(target: Target, given: Recipe | None, form: IdfForm, evidence: Evidence, choices: Choices) -> Plan:
+    """`given` is None for the recommended recipe."""
     cluster, queries = target.cluster, list(evidence.given.queries.values())
     records = [records_of(index).get(similarity_of(index, target.field)) for index in target.indices]
-    installed = [record for record in records if record]
+    installed = [record.formula for record in records if record]
     sample = sample_of(ShardStatistics(target))
-    advice = recommend(sample, evidence if q is None else Evidence(), form)
-    plan = Plan(action="install", summary="", recommendation=advice if q is None else None)
-    if q is None and advice.q == 1:
+    advice = recommend(sample, evidence if given is None else Evidence(), form)
+    plan = Plan(action="install", summary="", recommendation=advice if given is None else None)
+    if given is None and advice.recipe.is_bm25:
         offer = f" qidf is installed: `qidf rollback {target.name}` restores BM25." if installed else ""
         plan.q, plan.summary = 1.0, f"`{target.name}` is best left alone on plain BM25. Nothing was changed.{offer}"
         return plan
-    q = plan.q = _chosen_q(advice, installed) if q is None else q
+    recipe = given or _chosen(advice, installed)
+    plan.q, plan.preset = recipe.q, recipe.preset
     terms = _probe_terms(sample)
     bm25 = _bm25_formulas(target, terms, records)
-    same = [record.formula.scale for record in installed if (record.formula.q, record.formula.form) == (q, form)]
-    if same:
-        plan.scale = same[0]
+    # No shard's field may count as a short one.
+    shortest = float(np.min(sample.shards.tokens / np.maximum(sample.shards.documents, 1)))
+    wanted = recipe.formula(bm25[0], form, shortest)
+    same = (one for one in installed if (one.q, one.preset, one.form) == (wanted.q, wanted.preset, form))
+    if kept := next((one for one in same if one.short_field <= 0.75 * shortest), None):
+        plan.scale, wanted = kept.scale, kept
     elif queries:
-        plan.scale, plan.score_spread = scale_from_queries(sample, queries, q, form)
+        plan.scale, plan.score_spread = scale_from_queries(sample, queries, recipe, form)
     else:
-        plan.scale = scale_from_sample(sample, bm25[0], q, form)
+        plan.scale = scale_from_sample(sample, wanted)
     settings = admin.ClusterSettings(cluster)
     relying, unseen = race.relying_on_switch(cluster)
     cluster_before = next(iter(relying.values()), {})
@@ -101,7 +109,8 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
         cluster_before = cluster_before or switch.old
     changes = []
     for at, (index, earlier) in enumerate(zip(target.indices, records, strict=True)):
-        name, formula = similarity_of(index, target.field), replace(bm25[at], q=q, form=form, scale=plan.scale)
+        name = similarity_of(index, target.field)
+        formula = replace(recipe.formula(bm25[at], form), scale=plan.scale, short_field=wanted.short_field)
         written: Settings = {**similarity_settings(name, formula), **cluster.engine.serial_search_settings}
         record = Record(
             similarity=name,
@@ -110,6 +119,7 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
             via=choices.via or "in-place",
             installed_at=datetime.now(UTC).replace(microsecond=0),
             index_q=advice.index_q,
+            index_preset=advice.index_preset,
             indices=len(target.indices),
             written={key: digest(value) for key, value in written.items()},
             previous=_before_qidf(index, name, written),
@@ -123,13 +133,13 @@ def plan_install(target: Target, q: float | None, form: IdfForm, evidence: Evide
             )
             changes.append(Change(index, new, verify))
     if not changes:
-        plan.summary = f"q = {q:g} ({form}) is already installed on `{target.name}`. Nothing to do."
+        plan.summary = f"{recipe} ({form}) is already installed on `{target.name}`. Nothing to do."
         return plan
-    plan.summary = f"Install q = {q:g} ({form} IDF) on `{target.field}` of `{target.name}`, on {cluster.engine}"
+    plan.summary = f"Install {recipe} ({form} IDF) on `{target.field}` of `{target.name}`, on {cluster.engine}"
     plan.weigh([*checks.for_scripts(settings), *side_effects(target, queries)], choices)
     if race.is_off(settings) and not cluster_before:
         # If another install turned it off, this one must record so, or that one's rollback would turn it on again.
         plan.weigh(unseen, choices)
     add_route(plan, cluster, target.name, changes, choices, settings)
-    plan.notes += consequences(target, plan.scale, bool(queries))
+    plan.notes += consequences(target, replace(wanted, scale=plan.scale), bool(queries))
     return plan

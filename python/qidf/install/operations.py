@@ -14,9 +14,11 @@ from qidf.install.journal import Journal, abandoned_journal
 from qidf.install.plan import Choices, Plan, Risk
 from qidf.install.restoring import plan_recovery, plan_rollback
 from qidf.judgments.loading import Qrels, Queries
+from qidf.recommend.predictor import given_recipe
+from qidf.recommend.presets import PresetName
 from qidf.recommend.recommendation import Evidence, Method
 from qidf.similarity.record import Route
-from qidf.weighting import IdfForm, checked_form, checked_q
+from qidf.weighting import IdfForm, checked_form
 
 #: Sees each plan before it is applied, and stops it by raising.
 Review = Callable[[Plan], None]
@@ -58,6 +60,7 @@ def install_similarity(
     field: str | None = None,
     *,
     q: float | Literal["auto"] = "auto",
+    preset: PresetName | None = None,
     idf: IdfForm = "lucene",
     via: Route = "in-place",
     queries: Queries | None = None,
@@ -69,7 +72,9 @@ def install_similarity(
     review: Review | None = None,
 ) -> Plan:
     """Make the field's searches rank by q-log IDF, and return the plan that was applied."""
-    given, form = None if q == "auto" else checked_q(q), checked_form(idf)
+    given, form = given_recipe(None if q == "auto" else q, preset), checked_form(idf)
+    if preset and method == "paper":
+        raise QidfError("The paper's method is plain q-log. Leave out --preset, or --method paper.")
     connected, choices = connect(cluster), Choices(via, allow, max_write_block)
     evidence = Evidence.of(connected, index, queries, qrels, method)
 

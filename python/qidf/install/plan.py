@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from qidf.cluster.request import Request
 from qidf.errors import QidfError
 from qidf.install.journal import AnyStep, Journal
+from qidf.recommend.presets import PresetName
 from qidf.recommend.result import Recommendation
 from qidf.similarity.record import Route, Settings
 
@@ -56,6 +57,7 @@ class Plan(BaseModel):
     #: The plan cannot be applied while there are any.
     obstacles: list[str] = []
     q: float | None = None
+    preset: PresetName | None = None
     scale: float | None = None
     recommendation: Recommendation | None = None
     score_spread: ScoreSpread | None = None

@@ -4,13 +4,13 @@ A q below 1 makes scores hundreds of times larger, which would swamp additive bo
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from zlib import crc32
 
 import numpy as np
 
 from qidf.install.plan import ScoreSpread
 from qidf.judgments.queries import Query
+from qidf.recommend.presets import Recipe
 from qidf.replay.queries import AnalyzedQueries, evenly_spaced
 from qidf.replay.rescoring import Replay
 from qidf.statistics.sample import Sample
@@ -22,11 +22,13 @@ MOST_QUERIES = 500
 PERCENTILES = (5, 25, 50, 75, 95)
 
 
-def _factor(before: Floats, after: Floats, q: float) -> float:
-    return 1.0 if q == 1 or not np.median(after) else float(f"{np.median(before) / np.median(after):.4g}")
+def _factor(before: Floats, after: Floats) -> float:
+    return 1.0 if not np.median(after) else float(f"{np.median(before) / np.median(after):.4g}")
 
 
-def scale_from_sample(sample: Sample, bm25: Formula, q: float, form: IdfForm) -> float:
+def scale_from_sample(sample: Sample, formula: Formula) -> float:
+    if Recipe.of(formula).is_bm25:
+        return 1.0
     shards = sample.shards
     # Chosen by hash, so that the same documents give the same factor in whatever order they were drawn.
     hashes = np.array([crc32(term.encode()) for term in sample.vocabulary], dtype=np.uint32)
@@ -39,18 +41,18 @@ def scale_from_sample(sample: Sample, bm25: Formula, q: float, form: IdfForm) ->
     # A shard scores by its own df: this document, and its share of the others.
     count = len(shards.shards)
     inputs = (1 + (sample.df[term] - 1) / count, shards.live / count, tf, length, shards.mean_length)
-    before, after = (
-        np.bincount(query, f.score(*inputs))[np.unique(query)] for f in (bm25, replace(bm25, q=q, form=form))
-    )
-    return _factor(before, after, q)
+    before, after = (np.bincount(query, f.score(*inputs))[np.unique(query)] for f in (formula.bm25, formula))
+    return _factor(before, after)
 
 
-def scale_from_queries(sample: Sample, queries: Sequence[Query], q: float, form: IdfForm) -> tuple[float, ScoreSpread]:
+def scale_from_queries(
+    sample: Sample, queries: Sequence[Query], recipe: Recipe, form: IdfForm
+) -> tuple[float, ScoreSpread]:
     """The factor, and the spread of top scores with it."""
     analyzed = AnalyzedQueries(sample.shards, evenly_spaced(queries, MOST_QUERIES))
-    both = [analyzed.formulas(), analyzed.formulas(q=q, form=form)]
-    replay = Replay(analyzed, both, depth=1)
+    both = [analyzed.formulas(), [recipe.formula(current, form) for current in analyzed.current]]
+    replay = Replay(analyzed, both, depth=3 if recipe.preset else 1)
     before, after = (np.array([top.scores[0] for top in replay.rank(f, 1) if top.scores] or [0.0]) for f in both)
-    scale = _factor(before, after, q)
+    scale = 1.0 if recipe.is_bm25 else _factor(before, after)
     spread = [np.percentile(scores, PERCENTILES).tolist() for scores in (before, scale * after)]
     return scale, ScoreSpread(before=spread[0], after=spread[1])

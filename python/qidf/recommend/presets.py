@@ -1,5 +1,6 @@
 """The presets, and a recipe: the part of a formula that a user or the predictor chooses."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -25,10 +26,6 @@ def checked_preset(name: str | None) -> PresetName | None:
     return next((known for known in PRESETS if known == name), None)
 
 
-def label_of(q: float, preset: str | None) -> str:
-    return f"q = {q:g}" + (f" with the {preset} preset" if preset else "")
-
-
 @dataclass(frozen=True)
 class Recipe:
     """The defaults are BM25, and a q with no preset is the paper's plain q-log."""
@@ -36,12 +33,24 @@ class Recipe:
     q: float = 1.0
     preset: PresetName | None = None
 
+    @classmethod
+    def of(cls, formula: Formula) -> "Recipe":
+        return cls(formula.q, checked_preset(formula.preset.name) if formula.preset else None)
+
     @property
     def is_bm25(self) -> bool:
         return self == Recipe()
 
     def __str__(self) -> str:
-        return label_of(self.q, self.preset)
+        return f"q = {self.q:g}" + (f" with the {self.preset} preset" if self.preset else "")
+
+    def options(self, field: str, form: IdfForm) -> list[str]:
+        """As the command line takes it."""
+        values = {"--field": field, "--preset": self.preset, "--q": f"{self.q:g}", "--idf": form != "lucene" and form}
+        return [word for option, value in values.items() if value for word in (option, value)]
+
+    def install_command(self, index: str, field: str, form: IdfForm) -> str:
+        return shlex.join(["qidf", "install-similarity", index, *self.options(field, form)])
 
     def formula(self, current: Formula, form: IdfForm = "lucene", mean_length: float = 0.0) -> Formula:
         """Unscaled, on an index that scores by `current` now, for a field of this mean length."""

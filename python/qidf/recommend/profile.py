@@ -1,4 +1,4 @@
-"""The few facts about an index, and about a query log, that the best q depends on."""
+"""The few facts about an index, and about a query log, that the best formula depends on."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,19 +21,26 @@ ENGLISH = frozenset(("the", "a", "an", "of", "to", "is", "are", "be", "that"))
 @dataclass(frozen=True)
 class IndexProfile:
     documents: int
-    shards: int
+    #: The words in a document: the median, and the 90th percentile.
     median_words: float
+    long_words: float
     #: The share of words that are compound identifiers, such as parseConfig or max_size.
     identifiers: float
     #: From 0 to 1: how far the analyzer already splits those.
     splitting: float
     #: From 0 to 1: how much English stands among the code. 1 is as much as well-commented source has.
     comments: float
+    #: Whether the index counts how often a term is in a document, which a preset depends on.
+    has_frequencies: bool = True
 
     @property
-    def is_code(self) -> float:
-        """From 0 for prose to 1. Prose has under 1 % of compound identifiers, and code 7 % or more."""
-        return float(np.interp(self.identifiers, (0.02, 0.05), (0, 1)))
+    def is_code(self) -> bool:
+        """Prose has under 1 % of compound identifiers, and code 7 % or more."""
+        return self.identifiers > 0.03
+
+    @property
+    def splits_identifiers(self) -> bool:
+        return self.splitting > 0.5
 
 
 @dataclass(frozen=True)
@@ -51,24 +58,27 @@ def _is_compound(word: str) -> bool:
 
 
 def index_profile(
-    texts: Sequence[str], documents: int, shards: int = 1, count_tokens: Callable[[str], int] | None = None
+    texts: Sequence[str], documents: int, count_tokens: Callable[[str], int] | None = None
 ) -> IndexProfile:
     """From random documents, not all empty. `count_tokens` runs the index's analyzer, where that can be done."""
     rows = []
     compounds: dict[str, None] = {}
-    for text in (text[:SAMPLED_CHARACTERS] for text in texts):
+    for whole in texts:
+        text = whole[:SAMPLED_CHARACTERS]
         words = WORD.findall(text) or [""]
         own = list(filter(_is_compound, words))
         compounds |= dict.fromkeys(word for word in own[:3] if len(word) < 60)
         english = sum(word.lower() in ENGLISH for word in words) / len(words)
-        rows.append((len(words), len(own) / len(words), english, len(SYMBOL.findall(text)) / max(len(text.split()), 1)))
+        length = len(words) * max(len(whole) / SAMPLED_CHARACTERS, 1)
+        rows.append((length, len(own) / len(words), english, len(SYMBOL.findall(text)) / max(len(text.split()), 1)))
     lengths, identifiers, english_words, symbols = np.array(rows).T
     splitting, tried = 0.0, list(compounds)[:TRIED_IDENTIFIERS]
     if count_tokens and tried:
         parts = sum(len(split_identifier(word)) for word in tried)
         splitting = float(np.interp(count_tokens(" ".join(tried)), (len(tried), parts), (0, 1)))
     comments = min(english_words.mean() / 0.08, 1) * min(symbols.mean() / 0.25, 1)
-    return IndexProfile(documents, shards, float(np.median(lengths)), float(identifiers.mean()), splitting, comments)
+    median, long = np.percentile(lengths, (50, 90)).tolist()
+    return IndexProfile(documents, median, long, float(identifiers.mean()), splitting, float(comments))
 
 
 def log_profile(frequencies: Sequence[Sequence[int]]) -> LogProfile:

@@ -1,5 +1,7 @@
 """Reading an index's profile, with no more than the right to search."""
 
+from dataclasses import replace
+
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError
 from qidf.recommend.profile import SAMPLED_DOCUMENTS, IndexProfile, index_profile
@@ -23,4 +25,5 @@ def profile_of(target: Target) -> IndexProfile | None:
     texts = sampled_texts(target, SAMPLED_DOCUMENTS)
     if not any(texts):
         return None
-    return index_profile(texts, target.documents(), target.shards, count_tokens)
+    counted = all(index.fields[target.field].mapping.get("index_options") != "docs" for index in target.indices)
+    return replace(index_profile(texts, target.documents(), count_tokens), has_frequencies=counted)

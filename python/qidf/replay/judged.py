@@ -1,4 +1,4 @@
-"""Judged queries matched to an index, and the NDCG@10 that each q gives them."""
+"""Judged queries matched to an index, and how well rankings of them do."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,10 @@ from qidf.errors import QidfError
 from qidf.judgments.filters import FilterCounts, with_filters
 from qidf.judgments.loading import QuerySet
 from qidf.judgments.queries import Query
-from qidf.metrics.ranking import Grades, ndcg
-from qidf.replay.rescoring import Ranking
+from qidf.metrics.ranking import Grades, ndcg, recall, reciprocal_rank
 from qidf.statistics.shuffled import Shuffled
 from qidf.weighting import Floats
 
-GRID = tuple(round(0.05 * step, 2) for step in range(20, 0, -1))
 MOST_QUERIES = 100_000
 FOLDS = 5
 
@@ -82,8 +80,10 @@ class Judged:
         )
         return cls(ids, asked, [qrels[key] for key in ids], found, coverage)
 
-    def ndcg(self, rankings: Sequence[Ranking]) -> Floats:
-        return np.array([ndcg(ranking.ids, grades) for ranking, grades in zip(rankings, self.grades, strict=True)])
+    def metrics(self, rankings: Sequence[Sequence[str]]) -> Floats:
+        """NDCG@10, MRR@10 and Recall@10 (rows) of each query, from the ids that it found."""
+        pairs = zip(rankings, self.grades, strict=True)
+        return np.array([(ndcg(ids, g), reciprocal_rank(ids, g), recall(ids, g, 10)) for ids, g in pairs]).T
 
 
 def best_row(scores: Floats, cost: Floats | float = 0.0) -> int:

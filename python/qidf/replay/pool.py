@@ -1,7 +1,7 @@
-"""Finding the documents that could reach a query's top under any q.
+"""Finding the documents that could reach a query's top under any formula.
 
-A boost of (wanted weight / current weight) on each term makes a shard rank exactly as if a formula were installed.
-The tops of a few such anchors hold the tops of every q between them.
+A boost of (wanted weight / current weight) on each term makes a shard rank as if a formula were installed: exactly,
+unless the formula has another k1 or b. The tops of a few such anchors hold the tops of the formulas between them.
 """
 
 import math
@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
     number: int
 
 
-class Found(NamedTuple):
+class SortedHit(NamedTuple):
     """A hit as its sort values give it. Reading each hit's id would take longer than the search."""
 
     shard: int
@@ -36,7 +36,7 @@ class Found(NamedTuple):
     key: int | Address
 
     @classmethod
-    def of(cls, shard: int, hit: Json) -> "Found":
+    def of(cls, shard: int, hit: Json) -> "SortedHit":
         return cls(shard, hit["sort"][1], Address.of(hit) if "_id" in hit else hit["sort"][2])
 
 
@@ -51,7 +51,7 @@ def _search_of_shard(
     return target.in_shard(shard.number), body | {"_source": False, "stored_fields": stored}
 
 
-def _identify(analyzed: AnalyzedQueries, hits: set[Found]) -> dict[Found, Candidate]:
+def _identify(analyzed: AnalyzedQueries, hits: set[SortedHit]) -> dict[SortedHit, Candidate]:
     """Read each distinct document's id once. One that was rewritten meanwhile is left out."""
     target, known = analyzed.target, {}
     if not target.has_sequence_numbers:
@@ -80,10 +80,16 @@ def gather(
     """For each chosen query, the union of its top `depth` under each anchor (a formula for each shard)."""
     target, shards = analyzed.target, analyzed.shards.shards
     now = [
-        f.weight(df, n)
-        for f, df, n in zip(analyzed.current, analyzed.stored_df, analyzed.shards.documents, strict=True)
+        current.weight(analyzed.stored_df[at], analyzed.shards.documents[at], analyzed.stored_ttf[at])
+        for at, current in enumerate(analyzed.current)
     ]
-    wanted = [[f.weight(df, n) for f, df, n in zip(a, analyzed.df, analyzed.documents, strict=True)] for a in anchors]
+    wanted = [
+        [
+            anchor[at].weight_under(current, analyzed.df[at], analyzed.documents[at], analyzed.ttf[at])
+            for at, current in enumerate(analyzed.current)
+        ]
+        for anchor in anchors
+    ]
     # A top hit may lie in any shard, but custom routing aside, few shards hold far more than their share.
     even = len(target.indices) == 1 and not any(shard.routing for shard in shards)
     share = depth / len(shards)
@@ -113,9 +119,9 @@ def gather(
             hits = hits + page
         return hits[:size]
 
-    def top(replies: Iterator[Json], query: int, anchor: int) -> Iterator[Found]:
+    def top(replies: Iterator[Json], query: int, anchor: int) -> Iterator[SortedHit]:
         hits = [(at, hit) for at in range(len(shards)) for hit in hits_in(next(replies), query, anchor, at)]
-        return (Found.of(at, hit) for at, hit in sorted(hits, key=lambda pair: -pair[1]["sort"][0])[:depth])
+        return (SortedHit.of(at, hit) for at, hit in sorted(hits, key=lambda pair: -pair[1]["sort"][0])[:depth])
 
     work = (searches(q, anchor, at) for q in chosen for anchor in range(len(anchors)) for at in range(len(shards)))
     keep = ",".join(

@@ -29,16 +29,16 @@ class AnalyzedQueries:
         with progress.task("Analyzing the queries"):
             self.counts = list(map(unstacked, Analysis(target).stacks([checked_text(query.text) for query in queries])))
             self.terms = sorted({term for counts in self.counts for term in counts})
-            #: Each term's df (columns) in each shard (rows).
-            self.stored_df = shards.frequencies(self.terms)
+            #: Each term's df and total frequency (columns) in each shard (rows).
+            self.stored_df, self.stored_ttf = shards.frequencies_and_totals(self.terms)
         if not self.stored_df.any():
             raise QidfError(f"No word of any query occurs in `{target.field}`. Check the queries, and --field.")
         self.column = {term: at for at, term in enumerate(self.terms)}
         self.dfs = dfs
         #: What each shard scores with: its own figures, or under dfs the index's.
-        self.df, self.documents, tokens = (
+        self.df, self.ttf, self.documents, tokens = (
             np.broadcast_to(figures.sum(axis=0), figures.shape) if dfs else figures
-            for figures in (self.stored_df, shards.documents, shards.tokens)
+            for figures in (self.stored_df, self.stored_ttf, shards.documents, shards.tokens)
         )
         self.mean_length = tokens / np.maximum(self.documents, 1)
         formulas = [self._formula_of(at) for at in range(len(target.indices))]

@@ -2,11 +2,12 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qidf import progress
 from qidf.cluster.request import Json
@@ -16,10 +17,6 @@ from qidf.replay.queries import AnalyzedQueries
 from qidf.statistics.vectors import analyzed as vectors_of_texts
 from qidf.statistics.vectors import batch_size, length_of, positions_in, term_vectors, unreadable
 from qidf.weighting import Floats, Formula, stored_length
-
-#: Within 0.003 of NDCG@10 of really installing any q from 0 to 1.
-ANCHORS = (1.0, 0.75, 0.3)
-DEPTH = 14
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,10 @@ class Ranking:
         return [address.id for address in self.addresses]
 
 
-def anchors_for(qs: Sequence[float]) -> list[float]:
-    exact = sorted({1.0, *qs}, reverse=True)
-    return exact if len(exact) <= len(ANCHORS) else [*ANCHORS, *(q for q in (1.3, 2.0) if exact[0] > q - 0.29)]
+def _by_formula(formulas: Sequence[Formula], shard: NDArray[np.int64]) -> Iterator[tuple[Formula, NDArray[np.bool_]]]:
+    """Each distinct formula, and which of the items in `shard` lie in a shard that scores by it."""
+    for formula in set(formulas):
+        yield formula, np.array([formula == other for other in formulas])[shard]
 
 
 class Replay:
@@ -44,7 +42,7 @@ class Replay:
         self,
         analyzed: AnalyzedQueries,
         anchors: Sequence[Sequence[Formula]],
-        depth: int = DEPTH,
+        depth: int,
         chosen: Sequence[int] | None = None,
     ) -> None:
         self.analyzed = analyzed
@@ -89,7 +87,7 @@ class Replay:
         # Stored fields are compressed in blocks, so neighbours are cheaper to read together.
         order = sorted(pairs_of, key=lambda address: self._places[pairs_of[address][0]])
         entries, lengths, queries = array("i"), np.zeros(len(self._addresses), dtype=np.int64), self._query.tolist()
-        lost: list[tuple[int, int, int]] = []
+        removed: list[tuple[int, int, int, int, bool]] = []
         with progress.task("Reading the candidates' terms", len(order)) as advance:
             read = term_vectors(target, order, analyzed.shards.mean_length, positions=positions)
             for address, vector in zip(order, read, strict=True):
@@ -100,46 +98,64 @@ class Replay:
                     for term in counts.keys() & vector.keys():
                         tf = vector[term]["term_freq"]
                         if without and term in without:
-                            tf -= without[term]["term_freq"]
+                            times = min(without[term]["term_freq"], tf)
+                            tf -= times
+                            removed.append((queries[pair], analyzed.column[term], self._shard[pair], times, tf == 0))
                         if tf > 0:
                             entries.extend((pair, analyzed.column[term], tf, counts[term]))
-                        else:
-                            lost.append((queries[pair], analyzed.column[term], self._shard[pair]))
                     if without:
                         lengths[pair] = max(lengths[pair] - measure(without), 1)
                 advance(1)
-        if order and not entries and not lost:
+        if order and not entries and not removed:
             raise unreadable(target)
         table = np.frombuffer(entries, dtype=np.int32).reshape(-1, 4)
         table = table[np.lexsort((table[:, 1], table[:, 0]))]
-        self._pair, column, self._tf, self._repeats = table.T
+        self._pair, column, self._tf, self._times_asked = table.T
         if target.indices[0].fields[target.field].mapping.get("index_options") == "docs":
             self._tf = np.ones_like(self._tf)
         self._length = stored_length(lengths)[self._pair]
         shard = self._shard[self._pair]
-        self._df = analyzed.df[shard, column].copy()
-        # A word that a document held only in the text left out is rarer by one, for that query.
+        df, ttf = analyzed.df[shard, column], analyzed.ttf[shard, column]
+        # For its own query, the text left out counts in no statistic of a term.
         bounds = np.searchsorted(self._pair, self._starts)
-        for query, number, where in lost:
+        for query, number, where, times, is_gone in removed:
             own = slice(bounds[query], bounds[query + 1])
-            self._df[own] -= (column[own] == number) & (analyzed.dfs | (shard[own] == where))
+            affected = (column[own] == number) & (analyzed.dfs | (shard[own] == where))
+            df[own] -= affected & is_gone
+            ttf[own] -= affected * times
+        # Entries are many and their statistics few, so each formula weighs only the distinct ones.
+        ascending = np.lexsort((ttf, df, shard))
+        rows = np.column_stack((shard, df, ttf))[ascending]
+        is_first = np.diff(rows, axis=0, prepend=-1).any(axis=1)
+        self._statistics, self._statistic = rows[is_first], np.empty(len(ascending), dtype=np.intp)
+        self._statistic[ascending] = np.cumsum(is_first) - 1
+        self._matched = np.bincount(self._pair, minlength=len(self._addresses)) > 0
+        self._saturated: tuple[Sequence[Formula], Floats] | None = None
+
+    def _saturation(self, formulas: Sequence[Formula]) -> Floats:
+        """Of each entry. The last is kept, since a sweep of q does not change it."""
+        if self._saturated is None or not all(map(Formula.saturates_as, formulas, self._saturated[0])):
+            analyzed, parts = self.analyzed, np.zeros(len(self._pair))
+            shard, df, _ = self._statistics[self._statistic].T
+            for formula, own in _by_formula(formulas, shard):
+                documents, mean_length = analyzed.documents[shard[own]], analyzed.mean_length[shard[own]]
+                parts[own] = formula.saturation(df[own], documents, self._tf[own], self._length[own], mean_length)
+            self._saturated = formulas, parts * self._times_asked
+        return self._saturated[1]
 
     def _scores(self, formulas: Sequence[Formula]) -> Floats:
-        analyzed, shard = self.analyzed, self._shard[self._pair]
-        parts = np.zeros(len(shard))
-        for formula in set(formulas):
-            own = np.array([formula == other for other in formulas])[shard] if len(set(formulas)) > 1 else slice(None)
-            documents, mean_length = analyzed.documents[shard[own]], analyzed.mean_length[shard[own]]
-            parts[own] = formula.score(self._df[own], documents, self._tf[own], self._length[own], mean_length)
+        shard, df, ttf = self._statistics.T
+        weights = np.zeros(len(shard))
+        for formula, own in _by_formula(formulas, shard):
+            weights[own] = formula.weight(df[own], self.analyzed.documents[shard[own]], ttf[own])
         # The engine scores in single precision, which makes ties that doubles would not.
-        terms = (parts * self._repeats).astype(np.float32)
+        terms = (weights[self._statistic] * self._saturation(formulas)).astype(np.float32)
         return np.bincount(self._pair, terms, len(self._addresses)).astype(np.float32).astype(np.float64)
 
     def rank(self, formulas: Sequence[Formula], size: int = 10) -> list[Ranking]:
         """Each query's best hits, with one formula for each shard."""
         scores = self._scores(formulas)
         order = np.lexsort((-scores, self._query))
-        matched = np.bincount(self._pair, minlength=len(scores)) > 0
         tops = (order[start : min(start + size, end)] for start, end in pairwise(self._starts))
-        kept = (top[matched[top]] for top in tops)
+        kept = (top[self._matched[top]] for top in tops)
         return [Ranking([self._addresses[pair] for pair in top.tolist()], scores[top].tolist()) for top in kept]

@@ -80,7 +80,8 @@ class SearchedField:
         # As in `match`, the terms of a stack all weigh what the commonest of them does.
         largest = [max(counts) for _, _, counts in stacks]
         documents, members = self.documents, [count for _, _, counts in stacks for count in counts]
-        weights = wanted.weight([max(count.df, 1) for count in largest], documents, [count.ttf for count in largest])
+        df, ttf = [max(count.df, 1) for count in largest], [count.ttf for count in largest]
+        weights = wanted.weight_under(self.scoring.current, df, documents, ttf)
         weights *= [times * field_weight for _, times, _ in stacks]
         spread = np.repeat(weights, [len(counts) for _, _, counts in stacks])
         boosts = iter(

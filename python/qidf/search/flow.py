@@ -5,7 +5,6 @@ Each request that a flow yields is made for its caller, and may carry that calle
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from qidf.cluster.dsl import MOST_CLAUSES, filtered
@@ -13,6 +12,8 @@ from qidf.cluster.flow import Flow
 from qidf.cluster.locations import check_fields
 from qidf.cluster.request import Json
 from qidf.errors import ClusterError, QidfError, UnreachableError
+from qidf.recommend.predictor import given_recipe
+from qidf.recommend.presets import Recipe
 from qidf.search.context import OutdatedError, SearchContext
 from qidf.search.empty import why_empty
 from qidf.search.frequencies import INDEX_GONE
@@ -179,29 +180,34 @@ class SearchFlows:
                 (yield from field.look_up(texts, context.most_clauses // len(fields) // field.clause_cost))
             )
             self._keeper.read_ahead(field)
-        q, form, notes = settings.q, settings.form, []
-        if q is None and (installed := next(filter(None, (field.scoring.installed for field in fields)), None)):
-            q, form = installed.q, installed.form
-        elif q is None and any(field.scoring.formulas for field in fields):
+        recipe, form, notes = given_recipe(settings.q, settings.preset), settings.form, []
+        installed = [field.scoring.installed for field in fields] if recipe is None else []
+        # Under a preset a short field keeps BM25, so the install is the one that a long field shows.
+        if chosen := min(filter(None, installed), key=lambda formula: formula.preset is None, default=None):
+            recipe, form = Recipe.of(chosen), chosen.form
+        elif recipe is None and any(field.scoring.formulas for field in fields):
             automatic = yield from self._keeper.automatic_q(context.snapshot)
-            q, notes = automatic.q, [automatic.note]
-        elif q is None:
+            recipe, notes = automatic.recipe, [automatic.note]
+        elif recipe is None:
             # No search has had a hit yet, so there is nothing to rank.
-            q = 1.0
-        formulas = [_wanted_formula(field.scoring.current, q, form) for field in fields]
-        if len({formula.scale for formula in formulas}) > 1:
-            formulas = [replace(formula, scale=1.0) for formula in formulas]
+            recipe = Recipe()
+        currents = [field.scoring.current for field in fields]
+        formulas = currents if installed and all(installed) else _wanted_formulas(currents, recipe, form)
         plans = []
         for at in range(len(texts)):
             each = zip(fields.items(), looked_up, formulas, strict=True)
             terms = [term for (field, weight), stacks, f in each for term in field.terms(stacks[at], f, weight)]
-            plans.append(Plan.of(terms, q, context.most_clauses, prune))
+            plans.append(Plan.of(terms, recipe.q, context.most_clauses, prune))
         return plans, notes
 
 
-def _wanted_formula(current: Formula, q: float, form: IdfForm) -> Formula:
-    """The installed formula keeps its scale, so that its scores are the same as through `match`."""
-    return current if (current.q, current.form) == (q, form) else replace(current, q=q, form=form, scale=1.0)
+def _wanted_formulas(currents: list[Formula], recipe: Recipe, form: IdfForm) -> list[Formula]:
+    """For each field. A preset is for the first alone, since the others may be titles or paths."""
+    recipes = [recipe, *[Recipe(recipe.q)] * (len(currents) - 1)]
+    if all((Recipe.of(now), now.form, now.scale) == (recipe, form, currents[0].scale) for now in currents):
+        # The installed formula keeps its scale, so that its scores are the same as through `match`.
+        return currents
+    return [own.formula(now, form) for own, now in zip(recipes, currents, strict=True)]
 
 
 def _for_ranker(search: Search) -> Search:

@@ -101,7 +101,10 @@ class Frequencies:
         found = dict.fromkeys(terms, TermCount())
         for term, reply in zip(terms, (yield from searches(target.name, pairs, per_request=100)), strict=True):
             for hit in hits_of(reply):
-                df, self.documents = map(int, read_explanation(hit, target.field).inputs[:2])
+                explained = read_explanation(hit, target.field)
+                df, self.documents = map(int, explained.inputs[:2])
                 # BM25's explanation has no ttf, so the term is taken to repeat as much as usual.
-                found[term] = TermCount(df, round(df / (1 - USUAL_REPEATS)))
+                found[term] = TermCount(
+                    df, round(explained.inputs[5] if explained.scripted else df / (1 - USUAL_REPEATS))
+                )
         return found

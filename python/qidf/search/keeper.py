@@ -17,7 +17,8 @@ from qidf.cluster.target import Index
 from qidf.errors import QidfError
 from qidf.lexicon.file import Lexicon
 from qidf.memo import BackgroundJobs
-from qidf.recommend.predictor import CAUTIOUS_Q, q_from_index
+from qidf.recommend.decision import from_index
+from qidf.recommend.presets import Recipe
 from qidf.recommend.profiling import profile_of
 from qidf.search.field import SearchedField
 from qidf.search.options import SearcherSettings
@@ -56,7 +57,7 @@ class FileState(NamedTuple):
 
 
 class AutomaticQ(NamedTuple):
-    q: float
+    recipe: Recipe
     note: str
     #: The indices that it was estimated from, and how many documents they had.
     indices: Identities
@@ -109,14 +110,13 @@ class SnapshotKeeper(BackgroundJobs):
         indices, documents = _identities(snapshot.indices), field.documents
 
         def estimate(cluster: Cluster) -> AutomaticQ:
-            if profile := profile_of(replace(field.target, cluster=cluster)):
-                # This route scores by index-wide df, as one shard would.
-                q = q_from_index(replace(profile, shards=1))
-                note = f"q {q:g} was estimated from sampled documents. Pass it as q to skip that step."
-            else:
-                q, note = CAUTIOUS_Q, f"There are no sources to choose q by, so it is a cautious {CAUTIOUS_Q}."
+            profile = profile_of(replace(field.target, cluster=cluster))
+            recipe = (decision := from_index(profile)).recipe
+            given = "both as q and preset" if recipe.preset else "it as q"
+            note = f"{recipe} was estimated from sampled documents. Pass {given} to skip that step."
+            note = note if profile else decision.reason
             log.info(note)
-            self._automatic = AutomaticQ(q, note, indices, documents)
+            self._automatic = AutomaticQ(recipe, note, indices, documents)
             return self._automatic
 
         known = self._automatic

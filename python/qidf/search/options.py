@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 from qidf.cluster.dsl import LARGEST_PAGE
 from qidf.cluster.request import Json
 from qidf.errors import QidfError
+from qidf.recommend.presets import PresetName
 from qidf.weighting import IdfForm
 
 Filters = Json | Sequence[Json] | None
@@ -31,6 +32,7 @@ class SearcherSettings:
     fields: dict[str, float]
     #: None for `auto`.
     q: float | None
+    preset: PresetName | None
     form: IdfForm
     lexicon: Path | None
     require_lexicon: bool

@@ -11,6 +11,7 @@ from qidf.cluster.client import AsyncCluster, Cluster, connect, connect_async
 from qidf.cluster.flow import Flow, run, run_async
 from qidf.cluster.request import Json
 from qidf.errors import QidfError
+from qidf.recommend.presets import PresetName, checked_preset
 from qidf.search.field import Fields, weighted_fields
 from qidf.search.flow import SearchFlows
 from qidf.search.keeper import SnapshotKeeper
@@ -29,6 +30,7 @@ class _Driver:
         field: Fields = None,
         *,
         q: float | Literal["auto"] = "auto",
+        preset: PresetName | None = None,
         idf: IdfForm = "lucene",
         lexicon: str | PathLike[str] | None = None,
         require_lexicon: bool = True,
@@ -46,6 +48,7 @@ class _Driver:
             index=index,
             fields=weighted_fields(field),
             q=None if isinstance(q, str) else checked_q(q),
+            preset=checked_preset(preset),
             form=checked_form(idf),
             lexicon=None if lexicon is None else Path(lexicon).absolute(),
             require_lexicon=require_lexicon,

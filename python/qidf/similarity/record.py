@@ -11,7 +11,8 @@ from qidf.cluster.target import Index
 from qidf.errors import QidfError
 from qidf.weighting import Formula
 
-FORMAT_VERSION = 1
+#: 2 added presets. A record of format 1 is one with none.
+FORMAT_VERSION = 2
 Route = Literal["in-place", "clone"]
 #: Flat settings. None stands for a key that is not set.
 Settings = dict[str, str | None]
@@ -24,8 +25,9 @@ class Record(BaseModel, frozen=True):
     formula: Formula
     via: Route
     installed_at: datetime
-    #: The q that the index alone suggested at the time, to tell later whether the index has moved on.
+    #: What the index alone suggested at the time, to tell later whether the index has moved on.
     index_q: float
+    index_preset: str | None = None
     #: How many indices the target had.
     indices: int
     #: A digest of each setting that qidf wrote, to notice a change by hand.
