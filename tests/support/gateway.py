@@ -6,11 +6,12 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import urllib3
 
-from support import corpus
+from . import corpus
 
 REPOS, LANGUAGES = ("api", "web", "ops"), ("go", "python", "rust", "java")
 KEYWORD = {"type": "keyword"}
@@ -74,8 +75,11 @@ class Gateway:
 
     @property
     def workers(self):
-        children = psutil.Process(self.process.pid).children()
-        return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                found += [child] if "--multiprocessing-fork" in child.cmdline() else []
+        return found
 
     def request(self, method, target, body=None, headers=None, **options):
         """A dict is sent as JSON, and a list as NDJSON."""
