@@ -66,8 +66,8 @@ class ExpandedSearch:
     room: int
     is_widened: bool = False
 
-    def clause(self, prune: bool) -> Json:
-        """Without `prune`, it matches all that a `match` of the text does."""
+    def clause(self, prune: bool, with_terms: bool = True) -> Json:
+        """Without `prune`, it matches all that a `match` of the text does. `with_terms` allows `terms` clauses."""
         query, clauses = self.ranking.query, [term.clause for term in self.plan.kept]
         mentions, field = query.mentions, next(iter(self.fields))
         tokens = self.ranking.ranker.lexicon.header.tokenizer.tokens
@@ -80,10 +80,10 @@ class ExpandedSearch:
             own = shortened(self.search.text, self.context.most_clauses // 2 // len(self.context.fields))
             clauses += [match_query(one.name, own, OWN_TEXT * weight) for one, weight in self.context.fields.items()]
         if self.is_widened or (not prune and query.length == 1):
-            clauses += self._holders(field)
+            clauses += self._holders(field, with_terms)
         return any_of(clauses)
 
-    def _holders(self, field: SearchedField) -> list[Json]:
+    def _holders(self, field: SearchedField, with_terms: bool) -> list[Json]:
         """The terms beyond the expansions that hold a part of the query."""
         fold = str.lower if self.ranking.ranker.lexicon.header.tokenizer.folds_case else str
         searched, clauses, room = {fold(term.text) for term in self.plan.kept}, [], self.room // 2
@@ -93,7 +93,7 @@ class ExpandedSearch:
                 matched, rest = new[: room - 1], new[room - 1 :]
                 room -= len(matched) + 1
                 either = [match_query(field.name, " ".join(matched)), {"terms": {field.name: rest}}]
-                clauses.append(_constant(any_of(either[: 1 + bool(rest)]), HOLDER * weight))
+                clauses.append(_constant(any_of(either[: 1 + bool(rest and with_terms)]), HOLDER * weight))
         return clauses
 
     def candidates(self) -> Json:
@@ -135,6 +135,7 @@ class ExpandedSearch:
         return Window(
             hits=[hits[one.place] | {"_score": one.score} for one in ranked],
             make_clause=partial(self.clause, prune=False),
+            make_short_clause=partial(self.clause, prune=True, with_terms=False),
             is_complete=len(pool) < POOL and all((hit["_index"], hit["_id"]) in inside for hit in pool),
             q=self.ranking.q,
             words={stem: w for stem, w, keep in zip(query.stems, query.weights.tolist(), shown, strict=True) if keep},

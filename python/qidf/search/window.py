@@ -16,6 +16,9 @@ class Window:
     #: As the engine gives them, with the ranker's score as `_score`.
     hits: list[Json]
     make_clause: Callable[[], Json]
+    #: For the terms that found the candidates, less any `terms` clause, which highlighters skip or fail on. It is
+    #: cheaper than `clause`, but may miss documents that a `match` of the text finds.
+    make_short_clause: Callable[[], Json]
     #: True where it is known that no hit lies beyond the window.
     is_complete: bool
     q: float

@@ -80,7 +80,7 @@ class ServedIndex:
                 scores.exception()  # Marks it as seen. The loop would otherwise log it, with the query.
         if window is None:
             raise QidfError("The lexicon no longer fits the index.")
-        expanded = window.clause if clause.is_expanded or original_scores is None else None
+        expanded = window.make_short_clause() if clause.is_expanded or original_scores is None else None
         return Ranking([(hit["_index"], hit["_id"]) for hit in window.hits], original_scores, expanded)
 
     async def _original_scores(

@@ -59,7 +59,7 @@ class Ranking:
     window: list[tuple[str, str]]
     #: The original clause's best scores under the same filters, highest first. None if the engine finds it too long.
     original_scores: list[float] | None
-    #: A clause for all that the text and its identifiers match. None where the original clause is to do alone.
+    #: A clause for the identifiers that hold the text's words. None where the original clause is to do alone.
     expanded: Json | None
 
 
