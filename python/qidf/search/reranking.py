@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, constrained_batches
 
 from qidf.cluster.dsl import any_of, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
@@ -34,6 +34,8 @@ OWN_TEXT, OWN_TEXT_WORDS = 0.01, 12
 EXACT = 100.0
 #: The most terms that are searched for by one of their parts alone, and what that counts for.
 MOST_HOLDERS, HOLDER = 20_000, 0.1
+#: The highlighter makes one term of a whole `terms` clause, and fails if that has over 32,766 bytes.
+TERMS_CHARACTERS = 8000
 #: Where no candidate holds a literal, the engine's matches of its words are read, up to about this many words in all.
 SCANNED_WORDS, MOST_SCANNED = 200_000, 500
 
@@ -91,9 +93,13 @@ class ExpandedSearch:
             if (new := [one for one in dict.fromkeys(map(fold, spellings)) if one not in searched]) and room > 0:
                 # `match` applies the analyzer, but takes a clause for each term. `terms` takes one for them all.
                 matched, rest = new[: room - 1], new[room - 1 :]
-                room -= len(matched) + 1
-                either = [match_query(field.name, " ".join(matched)), {"terms": {field.name: rest}}]
-                clauses.append(_constant(any_of(either[: 1 + bool(rest and with_terms)]), HOLDER * weight))
+                lists = constrained_batches(rest if with_terms else (), TERMS_CHARACTERS, strict=False)
+                either = [
+                    match_query(field.name, " ".join(matched)),
+                    *({"terms": {field.name: [*one]}} for one in lists),
+                ]
+                room -= len(matched) + len(either)
+                clauses.append(_constant(any_of(either), HOLDER * weight))
         return clauses
 
     def candidates(self) -> Json:
