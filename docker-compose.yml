@@ -45,3 +45,17 @@ services:
     image: opensearchproject/opensearch:3.5.0
     environment: *opensearch
     ports: ["127.0.0.1:9203:9200"]
+  # QIDF_INDEX=code docker compose up --wait opensearch-3 gateway
+  gateway:
+    build: .
+    profiles: [gateway]
+    command: ["${QIDF_INDEX:-code}"]
+    environment:
+      QIDF_URL: ${QIDF_GATEWAY_CLUSTER:-http://opensearch-3:9200}
+    ports: ["127.0.0.1:9280:9280"]
+    volumes: ["lexicons:/var/cache/qidf"]
+    # Requests get 25 s to finish.
+    stop_grace_period: 30s
+
+volumes:
+  lexicons:

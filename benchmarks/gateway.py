@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from urllib.parse import urlsplit
@@ -19,12 +20,14 @@ import orjson
 import psutil
 
 from benchmarks.corpora import drop
-from benchmarks.harness import arguments, cluster_of, table
-from benchmarks.repositories import LAYOUTS, RealSet
+from benchmarks.harness import arguments, cluster_of, seconds, table
+from benchmarks.repositories import LAYOUTS, RealSet, Search
 from qidf.cluster.dsl import filtered, match_query
 from qidf.search.searcher import Searcher
 from qidf.throwaway.node import free_port
-from tests.support.gateway import Gateway, until
+from tests.support.corpus import WORDS
+from tests.support.gateway import MAPPINGS, REPOS, Gateway, documents, until
+from tests.support.lab import Lab
 
 MIB = 2**20
 JSON = {"content-type": "application/json"}
@@ -111,21 +114,12 @@ def quality(bench):
             )
 
 
-def race(sides, requests):
-    """The milliseconds that each side took for each request after the first `WARMING`. The sides take turns."""
+def race(sides, searches):
+    """Each side's median and 99th percentile in milliseconds, after the first `WARMING`. The sides take turns."""
     times, chance = {name: [] for name in sides}, random.Random(0)
-    with ExitStack() as stack:
-        connections = {
-            name: stack.enter_context(closing(http.client.HTTPConnection(urlsplit(url).netloc)))
-            for name, (url, _) in sides.items()
-        }
-        for method, target, body in requests:
-            for name in chance.sample(list(sides), len(sides)):
-                started = time.perf_counter()
-                connections[name].request(method, target, body, JSON | sides[name][1])
-                (reply := connections[name].getresponse()).read()
-                times[name].append((time.perf_counter() - started) * 1000)
-                assert reply.status == 200 and (name != "ranked" or reply.headers["x-qidf"] == "ranked")
+    for search in chance.sample(searches, len(searches)):
+        for name in chance.sample(list(sides), len(sides)):
+            times[name].append(seconds(partial(sides[name], search)) * 1000)
     return {name: np.percentile(own[WARMING:], (50, 99)) for name, own in times.items()}
 
 
@@ -133,20 +127,38 @@ def search_requests(index, searches, **more):
     return [("POST", f"/{index}/_search", orjson.dumps(body_of(one, **more))) for one in searches]
 
 
+def over_http(url, index, more, outcome=None):
+    """A side of a race. It reads each reply's bytes, and does not decode them."""
+    connection = http.client.HTTPConnection(urlsplit(url).netloc)
+    headers = JSON | ({"X-Qidf": "off"} if outcome == "passed" else {})
+
+    def send(search):
+        connection.request(*search_requests(index, [search], **more)[0], headers)
+        (reply := connection.getresponse()).read()
+        assert (reply.status, reply.headers["x-qidf"]) == (200, outcome)
+
+    return send
+
+
 def latency(bench):
     """No query is timed that the gateway has ranked before."""
-    for name, layout in (("questions-in-full", "files"), ("questions-in-full", "chunks")):
-        with bench.index(name, layout) as (index, searches), bench.nginx() as nginx:
-            searches = random.Random(0).sample(searches, len(searches))
-            passing = {"direct": (bench.options.url, {}), "nginx": (nginx, {})}
-            for label, more in (("`match`", {}), ("with highlights and aggregations", RICH)):
-                with bench.gateway(index) as gateway:
-                    sides = passing | {"passed": (gateway.url, {"X-Qidf": "off"}), "ranked": (gateway.url, {})}
-                    found = race(sides, search_requests(index, searches, **more))
-                direct = found["direct"][0]
-                cells = (f"{median:.2f}; {p99:.1f}" for median, p99 in found.values())
-                added, ratio = found["passed"][0] - direct, found["ranked"][0] / direct
-                yield f"{layout}, {label}", *cells, f"{added:.2f}", f"{ratio:.1f}"
+    for layout, (label, more) in itertools.product(LAYOUTS, (("`match`", {}), ("highlights, aggregation", RICH))):
+        with (
+            bench.index("questions-in-full", layout) as (index, searches),
+            bench.nginx() as nginx,
+            bench.gateway(index) as gateway,
+        ):
+            searcher = Searcher(bench.cluster, index, lexicon=bench.lexicon(index))
+            sides = {
+                "direct": over_http(bench.options.url, index, more),
+                "nginx": over_http(nginx, index, more),
+                **{outcome: over_http(gateway.url, index, more, outcome) for outcome in ("passed", "ranked")},
+                "library": lambda one, searcher=searcher: searcher.search(one.text, filters=one.filter),
+            }
+            found = race({name: side for name, side in sides.items() if not (more and name == "library")}, searches)
+        cells = ("{:.2f}; {:.1f}".format(*found[name]) if name in found else "" for name in sides)
+        direct, passed, ranked = (found[name][0] for name in ("direct", "passed", "ranked"))
+        yield f"{layout}, {label}", *cells, f"{passed - direct:.2f}", f"{ranked / direct:.1f}"
 
 
 async def flood(url, requests, headers, is_done):
@@ -171,65 +183,55 @@ def throughput(bench):
     """The searches go round, so the gateway meets each more than once. It keeps no results."""
 
     def rate(url, headers, workers=()):
-        for seconds in (1, bench.options.seconds):
-            spent, ends = sum(sum(one.cpu_times()[:2]) for one in workers), time.monotonic() + seconds
+        for duration in (1, bench.options.seconds):
+            spent, ends = sum(sum(one.cpu_times()[:2]) for one in workers), time.monotonic() + duration
             count = asyncio.run(flood(url, requests, headers, lambda _, ends=ends: time.monotonic() > ends))
         spent = sum(sum(one.cpu_times()[:2]) for one in workers) - spent
-        return f"{count / seconds:,.0f}", f"{spent / count * 1000:.2f}" if workers else ""
+        return f"{count / duration:,.0f}", f"{spent / count * 1000:.2f}" if workers else ""
 
     with bench.index("questions-in-full") as (index, searches):
         requests = itertools.cycle(search_requests(index, searches))
-        yield "direct", *rate(bench.options.url, {})
+        yield "Direct", *rate(bench.options.url, {})
         with bench.nginx() as nginx:
             yield "nginx", *rate(nginx, {})
         for workers in (1, 2):
             with bench.gateway(index, workers) as gateway:
-                yield f"passed on, {workers} workers", *rate(gateway.url, {"X-Qidf": "off"}, gateway.workers)
-                yield f"ranked, {workers} workers", *rate(gateway.url, {}, gateway.workers)
+                yield f"Passed on, `--workers {workers}`", *rate(gateway.url, {"X-Qidf": "off"}, gateway.workers)
+                yield f"Ranked, `--workers {workers}`", *rate(gateway.url, {}, gateway.workers)
 
 
 def memory(bench):
-    """Each search is ranked, and new: two words of a real query, and one that no search has had."""
-    with bench.index("questions", "files") as (index, searches), bench.gateway(index) as gateway:
-        (worker,), chance, tenth = gateway.workers, random.Random(0), bench.options.searches // 10
+    """On a small generated index, so that it ends in minutes. Each search is ranked, and has a word that none had."""
+    chance, tenth = random.Random(0), bench.options.searches // 10
+    with Lab(bench.options.url, "qidf-bench-memory") as lab:
+        index = lab.index(documents(2000), mappings=MAPPINGS)
 
         def requests():
             for number in itertools.count():
-                one = chance.choice(searches)
-                text = " ".join([*chance.choices(one.text.split(), k=2), f"w{number}"])
-                yield search_requests(index, [one._replace(text=text)], _source=False)[0]
-
-        endless = requests()
-        for done in range(1, 11):
-            asyncio.run(flood(gateway.url, endless, {}, lambda answered: answered >= tenth))
-            yield f"After {done * tenth:,} searches", f"{worker.memory_info().rss / MIB:.0f}"
-
-
-def bulk(bench):
-    with bench.index("questions", "files") as (index, _), bench.gateway(index) as gateway:
-        (worker,), sizes, written = gateway.workers, [], "qidf-bench-bulk"
-        document = b'{"index":{}}\n{"text":"%b"}\n' % (b"x" * (MIB // 8 - 32))
+                search = Search("", " ".join([*chance.sample(WORDS, 2), f"w{number}"]), chance.choice(REPOS), {}, {})
+                yield from search_requests(index, [search])
 
         def lines():
             for _ in range(800):
                 sizes.append(worker.memory_info().rss / MIB)
-                yield document
+                yield b'{"index":{}}\n{"text":"%b"}\n' % (b"x" * (MIB // 8 - 32))
 
-        gateway.request("PUT", f"/{written}", {"mappings": {"enabled": False}})
-        try:
+        with bench.gateway(index) as gateway:
+            (worker,), endless, sizes = gateway.workers, requests(), []
+            written = lab.index({}, mappings={"enabled": False})
             assert gateway.request("POST", f"/{written}/_bulk", lines()).json()["errors"] is False
-        finally:
-            drop(bench.cluster, written)
-        yield "Before a `_bulk` of 100 MiB", f"{sizes[0]:.0f}"
-        yield "The most during it", f"{max(sizes):.0f}"
+            yield "Before a `_bulk` of 100 MiB", f"{sizes[0]:.0f}"
+            yield "The most during it", f"{max(sizes):.0f}"
+            for done in range(1, 11):
+                asyncio.run(flood(gateway.url, endless, {}, lambda answered: answered >= tenth))
+                yield f"After {done * tenth:,} searches", f"{worker.memory_info().rss / MIB:.0f}"
 
 
 PARTS = {
     quality: ("Set", "Shards", "`qidf search`", "Gateway", "Ranked"),
-    latency: ("Search", "Direct", "nginx", "Passed on", "Ranked", "Passing on adds", "Ranked ÷ direct"),
+    latency: ("Search", "Direct", "nginx", "Passed on", "Ranked", "`Searcher`", "Passing on adds", "Ranked ÷ direct"),
     throughput: ("Route", "Searches a second", "Gateway's CPU, ms a search"),
     memory: ("", "Worker's MiB"),
-    bulk: ("", "Worker's MiB"),
 }
 
 

@@ -52,10 +52,11 @@ def test_the_compose_file_and_the_workflow_pass_their_linters():
         next(tools.glob("**/docker-compose")),
         "--file",
         ROOT / "docker-compose.yml",
+        "--profile=gateway",
         "config",
         "--format",
         "json",
     ]
     services = json.loads(subprocess.check_output(compose))["services"]
-    assert len(services) == 4
+    assert len(services) == 5
     assert {port["host_ip"] for service in services.values() for port in service["ports"]} == {"127.0.0.1"}

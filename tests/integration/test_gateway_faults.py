@@ -134,6 +134,15 @@ def test_a_fault_at_each_of_the_gateways_own_requests_ends_in_the_original_resul
     assert reply.headers["x-qidf"] == "ranked"
 
 
+def test_a_shards_failure_is_withheld_even_if_the_caller_asks_for_nothing_else(gateway, relay, index):
+    def rule(call, forward):
+        return (200, {"_shards": {"failures": [{"reason": call.body.decode()}]}}) if call.params else forward(call)
+
+    relay.rule = rule
+    reply = gateway.search(index, match("stripe key"), "fallback", "?filter_path=_shards.failures")
+    assert "sk_live" not in str(reply)
+
+
 def test_slow_searches_pass_the_deadline_and_more_do_not_wait(gateway, relay, index):
     body, released, held = json.dumps(match("parse")).encode(), threading.Event(), []
 

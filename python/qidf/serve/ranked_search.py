@@ -155,6 +155,9 @@ class RankedSearches:
         parts = work.request.replies_to(work.searches, orjson.loads(body.head))
         if error := incompleteness(Request(call.method, "/_search"), {"responses": parts}, ()):
             raise error
+        # `filter_path` can keep the shards' failures and drop their count.
+        if any("failures" in str((part.get("_shards"), part.get("_clusters"))) for part in parts):
+            raise ClusterError("", 503)
         return reply, body.head, parts
 
     async def _shadow(self, outcome: Outcome, work: Work, seconds: float) -> None:

@@ -20,7 +20,7 @@ from typing import Any
 
 from aiohttp import web
 
-from qidf.cluster.client import Cluster
+from qidf.cluster.direct import Nodes, SyncNode
 from qidf.errors import QidfError
 from qidf.serve.gateway import Gateway, Readiness
 from qidf.serve.listening import Address
@@ -41,7 +41,8 @@ def serve(settings: GatewaySettings) -> None:
     """Serve until `KeyboardInterrupt`, which the command line also makes of SIGTERM."""
     _start_logging()
     _tls_context(settings)
-    Cluster(settings.connection).close()  # Refuses a URL or a certificate that no worker could use.
+    # This refuses a URL, a certificate or AWS credentials that would otherwise end each worker as it starts.
+    Nodes(settings.connection, SyncNode, for_callers=False)
     if settings.query_log:
         QueryLog(settings.query_log).check()
     upkeeps = [upkeep_of(settings, index) for index in settings.indices]
