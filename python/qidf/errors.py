@@ -6,6 +6,8 @@ Text between backticks, such as a user's own text or a whole command, is left as
 
 import importlib
 import re
+import shlex
+import sys
 from types import ModuleType
 
 #: Every other flag becomes the argument of the same name: `--max-terms` is `max_terms=`.
@@ -74,7 +76,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        # In qidf's own environment, pip keeps the installed qidf, wherever it came from, and adds what is missing.
+        command = shlex.join([sys.executable, "-m", "pip", "install", f"qidf[{extra}]"])
         raise QidfError(
-            f"This needs qidf's `{extra}` extra ({module} is missing). "
-            f"In qidf's checkout, run: pip install '.[{extra}]'"
+            f"This needs qidf's `{extra}` extra ({error.name or module} is missing). Run: {command}"
         ) from error

@@ -1,14 +1,20 @@
-"""qidf as users get it: from a wheel or a git URL, with no extras, away from the checkout."""
+"""qidf as users get it: from a wheel or a git URL, with and without extras, away from the checkout."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from mcp import StdioServerParameters
+
+from support.agent import search_code
+from support.gateway import Gateway, ids
 
 ROOT = Path(__file__).parents[2]
+MOST_MEBIBYTES = 160
 
 
 def run(*command, status=0, **options):
@@ -17,9 +23,15 @@ def run(*command, status=0, **options):
     return done.stdout + done.stderr
 
 
+def mebibytes_in(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file() and not file.is_symlink()) / 2**20
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_a_bare_install_does_the_main_job_and_names_missing_extras(url, lab, index, tmp_path, origin):
+@pytest.mark.parametrize(("origin", "extras"), [("wheel", ["serve", "mcp"]), ("git", ["mcp", "serve"])])
+def test_a_bare_install_is_light_does_the_main_job_and_tells_how_to_add_extras(
+    url, lab, index, tmp_path, monkeypatch, origin, extras
+):
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
         (package,) = tmp_path.glob("*.whl")
@@ -34,8 +46,13 @@ def test_a_bare_install_does_the_main_job_and_names_missing_extras(url, lab, ind
             run("git", *arguments, cwd=copy)
         package = f"git+{copy.as_uri()}"
     run(sys.executable, "-m", "venv", tmp_path / "env")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+    empty = mebibytes_in(tmp_path / "env/lib")
     run(tmp_path / "env/bin/pip", "install", "--quiet", package)
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {"QIDF_URL": url}
+    assert mebibytes_in(tmp_path / "env/lib") - empty <= MOST_MEBIBYTES
+    assert any((tmp_path / "env/lib").glob("*/site-packages/qidf/rank/weights.json"))
+    environment = os.environ | {"QIDF_URL": url, "QIDF_CACHE": str(tmp_path)}
 
     def qidf(*arguments, status=0):
         return run(tmp_path / "env/bin/qidf", *arguments, status=status, cwd=tmp_path, env=environment)
@@ -50,6 +67,18 @@ def test_a_bare_install_does_the_main_job_and_names_missing_extras(url, lab, ind
     assert "`demo` extra" in qidf("demo", "--source", "source", status=1)
     assert "`comments` extra" in qidf("judgments", "from-comments", "source", index, "--output", "out", status=1)
     assert "`aws` extra" in qidf("status", index, "--aws-region", "eu-west-1", status=1)
+
+    small = lab.index({"proxies": "func SetTrustedProxies(list)", "other": "func Listen(address)"})
+    for extra in extras:
+        refusal, _, command = qidf(extra, small, status=1).partition("Run: ")
+        assert f"`{extra}` extra" in refusal
+        run(*shlex.split(command))
+        if extra == "serve":
+            with Gateway(tmp_path, url, small, python=tmp_path / "env/bin/python") as gateway:
+                assert ids(gateway.search(small, {"query": {"match": {"text": "trusted proxies"}}})) == ["proxies"]
+        else:
+            server = StdioServerParameters(command=str(tmp_path / "env/bin/qidf"), args=["mcp", small], env=environment)
+            assert search_code(server, "SetTrustedProxies")[0]["path"] == "proxies"
 
 
 def imported_by(*arguments):

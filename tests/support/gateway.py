@@ -61,9 +61,9 @@ def until(condition, seconds=90):
 class Gateway:
     """Its deadline is long unless a test gives another, so that a busy machine changes no outcome."""
 
-    def __init__(self, folder, url, *arguments, env=None, ready=True, headers=None, **pool):
+    def __init__(self, folder, url, *arguments, env=None, ready=True, headers=None, python=sys.executable, **pool):
         self._log, self._awaits_ready = folder / f"gateway-{time.monotonic_ns()}.log", ready
-        command = [sys.executable, "-m", "qidf", "serve", "--listen", "0", "--deadline", "30", *map(str, arguments)]
+        command = [python, "-m", "qidf", "serve", "--listen", "0", "--deadline", "30", *map(str, arguments)]
         environment = os.environ | {"QIDF_URL": url, "QIDF_CACHE": str(folder)} | (env or {})
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
