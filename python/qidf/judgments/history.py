@@ -53,6 +53,11 @@ def tracked_files(repo: Path) -> list[str]:
     return _git(repo, "ls-tree", "-r", "-z", "--name-only", "--full-name", "HEAD").split("\0")[:-1]
 
 
+def folder_prefix(repo: Path) -> str:
+    """What stands before the paths of the files in `repo`: "" at the repository's top, else such as "src/"."""
+    return _git(repo, "rev-parse", "--show-prefix").removesuffix("\n")
+
+
 def commits_in(repo: Path) -> Iterator[Commit]:
     """The commits that describe a few files, newest first."""
     #: For a name as the commits still to come spell it, the file's name at HEAD, or None if it has gone.
