@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import itertools
 import random
+import re
 import shutil
 import subprocess
 import tempfile
@@ -32,6 +33,13 @@ from tests.support.lab import Lab
 MIB = 2**20
 JSON = {"content-type": "application/json"}
 RICH = {"highlight": {"fields": {"content": {}}}, "aggs": {"paths": {"terms": {"field": "path"}}}}
+RACES = (
+    ("Questions, files", "questions-in-full", "files", {}),
+    ("The same, with highlights and an aggregation", "questions-in-full", "files", RICH),
+    ("Questions, chunks", "questions-in-full", "chunks", {}),
+    ("The same, with highlights and an aggregation", "questions-in-full", "chunks", RICH),
+    ("Issues, files", "issues", "files", {}),
+)
 #: The searches that warm each side up, and are not timed.
 WARMING = 100
 CALLERS = 8
@@ -142,9 +150,9 @@ def over_http(url, index, more, outcome=None):
 
 def latency(bench):
     """No query is timed that the gateway has ranked before."""
-    for layout, (label, more) in itertools.product(LAYOUTS, (("`match`", {}), ("highlights, aggregation", RICH))):
+    for label, name, layout, more in RACES:
         with (
-            bench.index("questions-in-full", layout) as (index, searches),
+            bench.index(name, layout) as (index, searches),
             bench.nginx() as nginx,
             bench.gateway(index) as gateway,
         ):
@@ -155,10 +163,12 @@ def latency(bench):
                 **{outcome: over_http(gateway.url, index, more, outcome) for outcome in ("passed", "ranked")},
                 "library": lambda one, searcher=searcher: searcher.search(one.text, filters=one.filter),
             }
-            found = race({name: side for name, side in sides.items() if not (more and name == "library")}, searches)
-        cells = ("{:.2f}; {:.1f}".format(*found[name]) if name in found else "" for name in sides)
-        direct, passed, ranked = (found[name][0] for name in ("direct", "passed", "ranked"))
-        yield f"{layout}, {label}", *cells, f"{passed - direct:.2f}", f"{ranked / direct:.1f}"
+            # The engine refuses the direct `match` of a longer text.
+            searches = [one for one in searches if len(re.findall(r"\w+", one.text)) < 900]
+            found = race({key: side for key, side in sides.items() if not (more and key == "library")}, searches)
+        cells = ("{:.2f}; {:.1f}".format(*found[key]) if key in found else "" for key in sides)
+        direct, passed, ranked = (found[key][0] for key in ("direct", "passed", "ranked"))
+        yield label, *cells, f"{passed - direct:.2f}", f"{ranked / direct:.1f}"
 
 
 async def flood(url, requests, headers, is_done):

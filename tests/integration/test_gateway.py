@@ -123,6 +123,14 @@ def test_a_boosted_field_beside_the_ranked_one_keeps_its_scores(gateway, index):
     assert gateway.search(index, body)["hits"]["hits"] == gateway.original(index, body)["hits"]["hits"]
 
 
+def test_aggregations_are_the_same_whatever_the_post_filter_selects(gateway, index):
+    body = match("socket", aggs={"languages": {"terms": {"field": "language"}}})
+    replies = [gateway.search(index, body | {"post_filter": {"term": {"language": one}}}) for one in LANGUAGES]
+    counts = {one: reply["hits"]["total"]["value"] for one, reply in zip(LANGUAGES, replies, strict=True)}
+    for reply in replies:
+        assert {one["key"]: one["doc_count"] for one in reply["aggregations"]["languages"]["buckets"]} == counts
+
+
 def test_a_text_with_more_words_than_the_engine_takes_is_ranked(gateway, index):
     body = match(f"{BY_PARTS} " + " ".join(f"w{number}x" for number in range(1500)))
     assert "proxies" in ids(gateway.search(index, body))
@@ -181,14 +189,10 @@ def test_a_random_request_keeps_its_meaning_and_its_pages_join(gateway, index, s
         assert whole["hits"]["total"]["value"] == len(hits)
         assert set(ids(whole)) >= set(ids(original))
         if "aggs" in body:
-            counted = hits if "post_filter" not in body else None
-            unfiltered = {key: value for key, value in body.items() if key != "post_filter"}
-            buckets = {one["key"]: one["doc_count"] for one in whole["aggregations"]["languages"]["buckets"]}
-            least = Counter(
-                DOCUMENTS[key]["language"] for key in ids(gateway.original(index, unfiltered | {"size": 500}))
-            )
-            assert Counter(buckets) >= least
-            assert counted is None or buckets == Counter(DOCUMENTS[hit["_id"]]["language"] for hit in counted)
+            counts = {one["key"]: one["doc_count"] for one in whole["aggregations"]["languages"]["buckets"]}
+            found = Counter(DOCUMENTS[key]["language"] for key in ids(whole))
+            # Aggregations come before a `post_filter`.
+            assert Counter(counts) >= found if "post_filter" in body else counts == found
     size, paged = chance.randint(12, 30), []
     while len(paged) < min(len(hits), 60):
         place = {"search_after": paged[-1]["sort"]} if paged and "sort" in body else {"from": len(paged)}

@@ -190,6 +190,7 @@ def test_a_malformed_request_is_refused_and_its_credentials_are_not_logged(gatew
     assert "callers-key" not in gateway.log
 
 
+@pytest.mark.slow
 def test_with_no_cluster_it_lives_answers_502_and_serves_once_the_cluster_comes(url, index, tmp_path):
     with Relay(url, lambda call, forward: DROP) as relay:
         nodes = f"http://127.0.0.1:{free_port()},{relay.url}"
@@ -205,6 +206,7 @@ def test_with_no_cluster_it_lives_answers_502_and_serves_once_the_cluster_comes(
             assert ids(gateway.search(index, match(BY_PARTS)))[0] == "proxies"
 
 
+@pytest.mark.slow
 def test_shadow_returns_the_original_results_and_records_the_ranked_ones(url, arguments, index, tmp_path, qidf):
     log = tmp_path / "queries.ndjson"
     with Gateway(tmp_path, url, *arguments, "--shadow", "--query-log", log) as gateway:
@@ -220,6 +222,7 @@ def test_shadow_returns_the_original_results_and_records_the_ranked_ones(url, ar
     assert json.loads(qidf("recommend-q", index, "--field", "content", "--queries", log, "--json").stdout)["q"]
 
 
+@pytest.mark.slow
 def test_sigterm_lets_a_write_that_is_still_arriving_finish(url, lab, arguments, tmp_path):
     written = lab.index({})
     with Gateway(tmp_path, url, *arguments) as gateway:
@@ -234,6 +237,7 @@ def test_sigterm_lets_a_write_that_is_still_arriving_finish(url, lab, arguments,
             gateway.request("GET", "/")
             gateway.process.terminate()
             until(is_refused)
+            gateway.process.terminate()
             time.sleep(0.3)
             yield b'{"text": "late"}\n'
 
@@ -259,6 +263,7 @@ def is_signed(call):
     return signed.headers.get("authorization") == call.headers["authorization"]
 
 
+@pytest.mark.slow
 def test_as_gateway_it_signs_for_callers_who_have_the_token_and_serves_tls(url, lab, arguments, index, tmp_path):
     authority, written = trustme.CA(), lab.index({})
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "gateway.pem")
@@ -279,6 +284,7 @@ def test_as_gateway_it_signs_for_callers_who_have_the_token_and_serves_tls(url, 
         assert all(is_signed(call) and TOKEN not in str(call.headers) for call in relay.calls)
 
 
+@pytest.mark.slow
 def test_as_gateway_with_no_token_it_refuses_web_pages(url, arguments, tmp_path):
     with Relay(url) as relay, Gateway(tmp_path, relay.url, *arguments, "--as-gateway", "--api-key", OWN_KEY) as gateway:
         assert gateway.request("GET", "/", headers=CALLER).status == 200
@@ -287,6 +293,7 @@ def test_as_gateway_with_no_token_it_refuses_web_pages(url, arguments, tmp_path)
             assert gateway.request("GET", "/", headers=headers).status == 403
 
 
+@pytest.mark.slow
 def test_the_gateways_client_certificate_is_not_shown_for_a_caller(url, arguments, index, tmp_path):
     authority, demanding = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(demanding)

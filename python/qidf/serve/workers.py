@@ -38,7 +38,8 @@ TICK_SECONDS = 0.05
 
 
 def serve(settings: GatewaySettings) -> None:
-    """Serve until `KeyboardInterrupt`, which the command line also makes of SIGTERM."""
+    """Serve until SIGTERM or Ctrl-C, and then let requests finish. A second Ctrl-C cuts them off."""
+    signal.signal(signal.SIGTERM, _interrupt_once)
     _start_logging()
     _tls_context(settings)
     # This refuses a URL, a certificate or AWS credentials that would otherwise end each worker as it starts.
@@ -64,6 +65,12 @@ def serve(settings: GatewaySettings) -> None:
             if settings.connection.aws_region and not settings.as_gateway:
                 log.warning("Callers' SigV4 signatures do not survive a gateway. To sign for them, add --as-gateway.")
             workers.keep_alive()
+
+
+def _interrupt_once(*_: object) -> None:
+    """Some supervisors, such as `timeout`, signal the process and then its whole group."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 class Workers:
