@@ -14,7 +14,7 @@ from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of, scan, search
 from qidf.metrics.ranking import ndcg
 from qidf.similarity.scripts import similarity_settings
-from qidf.statistics.vectors import BARE
+from qidf.statistics.vectors import TERMS_ONLY
 from qidf.weighting import Formula
 
 #: Ranks a little worse, but indexes much faster, which makes it the harder yardstick for a build's time.
@@ -47,7 +47,7 @@ def scan_term_vectors(cluster, index, page=1000, most=None):
         for hits in chunked(islice(flatten(pages), most), page):
             body = {"ids": [hit["_id"] for hit in hits]}
             for document in cluster.read(
-                Request("POST", path(index, "_mtermvectors"), {"fields": "text"} | BARE, body)
+                Request("POST", path(index, "_mtermvectors"), {"fields": "text"} | TERMS_ONLY, body)
             )["docs"]:
                 terms = document["term_vectors"].get("text", {}).get("terms", {})
                 df.update(terms.keys())

@@ -3,7 +3,7 @@ import pytest
 
 from qidf.errors import QidfError
 from qidf.judgments.comments import Function, functions_in, summary_of
-from qidf.judgments.function_matching import Document, comment_in, holders
+from qidf.judgments.function_matching import IndexedText, comment_in, holders
 
 SOURCES = {
     "a.go": "package a\n\n// Opens the\n// door.\n//\n// More.\n//go:noinline\nfunc (d D) open() {\n\tturn() // inner\n}",
@@ -92,8 +92,8 @@ OPEN = Function("a.go", "open", 3, CODE, "// Opens the door.\n//\n// Needs a key
 
 def test_a_function_is_held_by_its_definition_and_not_by_a_caller():
     texts = {"caller": "func enter() { open(door) }", "own": CODE.replace("\n\t", " // why\r\n  ")}
-    assert holders(OPEN, {key: Document(text) for key, text in texts.items()}) == ["own"]
-    assert holders(OPEN, {"caller": Document(texts["caller"])}) == []
+    assert holders(OPEN, {key: IndexedText(text) for key, text in texts.items()}) == ["own"]
+    assert holders(OPEN, {"caller": IndexedText(texts["caller"])}) == []
 
 
 @pytest.mark.parametrize(
@@ -109,4 +109,4 @@ def test_a_function_is_held_by_its_definition_and_not_by_a_caller():
     ],
 )
 def test_only_the_part_of_a_comment_that_a_document_holds_is_left_out(text, held):
-    assert comment_in(Document(text), OPEN, is_holder=True) == held
+    assert comment_in(IndexedText(text), OPEN, is_holder=True) == held

@@ -35,7 +35,7 @@ def update_aliases(actions: Iterable[Json]) -> Request:
 
 
 def has_must_exist(engine: Engine) -> bool:
-    """Whether a change of aliases can depend on one being there. Earlier versions refuse the word."""
+    """Whether a change of aliases can depend on one being there. Earlier versions refuse `must_exist`."""
     return engine.version >= ((2, 12) if engine.opensearch else (7, 11))
 
 

@@ -19,7 +19,7 @@ from qidf.errors import ClusterError, QidfError, UnreachableError
 BACK_OFF_SECONDS = (0.1, 0.4, 1.6)
 #: A host that asks for a longer wait than this, with `Retry-After`, is not tried again.
 LONGEST_WAIT_SECONDS = 30
-PASSING_STATUSES = (429, 502, 503, 504)
+TRANSIENT_STATUSES = (429, 502, 503, 504)
 CONCURRENT_REQUESTS = 3
 
 Item = TypeVar("Item")
@@ -29,7 +29,7 @@ Exchange = Generator[Request | float, Reply | None, Result]
 
 
 class _Exchanges:
-    """What `Cluster` and `AsyncCluster` share, which is all but the waiting."""
+    """The logic that `Cluster` and `AsyncCluster` share. They add only the blocking or awaited I/O."""
 
     _transport: Transport | AsyncTransport
     _credentials: Mapping[str, str] | None = None
@@ -55,7 +55,8 @@ class _Exchanges:
         return reply.body
 
     def _reading(self, request: Request) -> Exchange[Json]:
-        # Replies keyed by index name have no shards to count, and an index may be called `docs`.
+        # Most GET replies are keyed by index name, and are not checked for failures: an index called `docs` would be
+        # taken for the key that lists a batch's results.
         whole = request.method != "GET" or "_stats" in request.path
         pauses = iter(BACK_OFF_SECONDS)
         while True:
@@ -182,7 +183,7 @@ class _ThroughLoop:
         return reply.result(timeout=0)
 
     def close(self) -> None:
-        """The sockets are the async cluster's."""
+        """Nothing to do: the `AsyncCluster` owns the sockets."""
 
 
 def connect(source: object) -> Cluster:
@@ -196,10 +197,10 @@ def connect_async(source: object) -> AsyncCluster:
 def _pause_after(error: ClusterError | UnreachableError, pauses: Iterator[float]) -> float:
     """The seconds until the next try. Raises `error` where there is to be none."""
     pause = next(pauses, None)
-    passing, asked = (
-        (error.status in PASSING_STATUSES, error.retry_after) if isinstance(error, ClusterError) else (True, 0.0)
+    transient, asked = (
+        (error.status in TRANSIENT_STATUSES, error.retry_after) if isinstance(error, ClusterError) else (True, 0.0)
     )
-    if pause is None or not passing or asked > LONGEST_WAIT_SECONDS:
+    if pause is None or not transient or asked > LONGEST_WAIT_SECONDS:
         raise error
     return max(pause, asked)
 

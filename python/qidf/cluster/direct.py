@@ -27,7 +27,7 @@ NODE_DOWN_STATUSES = (502, 503, 504)
 
 
 class FirstAlive(et.NodeSelector):
-    """Stay with a node until it fails. Taking turns would wait for a lost node again each time that its rest ends."""
+    """Stay with a node until it fails. Round robin would wait for a lost node again whenever its back-off ends."""
 
     def select(self, nodes: Sequence[et.BaseNode]) -> et.BaseNode:
         return nodes[0]
@@ -87,7 +87,7 @@ class Nodes:
         return reply
 
     def failed(self, node: et.BaseNode, error: et.TransportError) -> None:
-        """Return only if the request surely was not sent, so that even a change may go to another node."""
+        """Raise, unless the request surely was not sent. Then even a change is safe to send to another node."""
         self.mark(node, alive=False)
         if isinstance(error, et.TlsError):
             raise QidfError(
@@ -190,7 +190,7 @@ class AsyncNode(et.BaseNode):
             skip_auto_headers=("accept-encoding",),
             timeout=aiohttp.ClientTimeout(sock_connect=config.request_timeout, sock_read=config.request_timeout),
         )
-        # It would send a PUT or a DELETE again after a lost connection.
+        # Otherwise aiohttp sends a PUT or a DELETE again after a lost connection.
         self.session._retry_connection = False
 
     async def send(self, request: Request, payload: bytes | None, headers: dict[str, str]) -> Reply:

@@ -75,7 +75,7 @@ def _here() -> "tuple[int, AbstractEventLoop]":
 
 
 async def _lifetime(value: Value, close: Callable[[Value], Awaitable[object]]) -> AsyncGenerator[None, None]:
-    """An event loop finishes each async generator that is dropped, or is still open when the loop ends."""
+    """Closes `value` when this generator is dropped or its event loop ends, since the loop finalizes generators."""
     try:
         yield
     finally:

@@ -44,12 +44,12 @@ def _place_of(key: str, mappings: Json) -> Json:
 
 
 def _true_types(cluster: Cluster, name: str, fields: list[Field]) -> dict[str, str]:
-    """Elasticsearch reports several types as `text` that BM25 does not score. A search for a field's own text tells."""
+    """Elasticsearch reports several types as `text` that BM25 does not score. A trial search shows the real type."""
     distinct = {field.name: field for field in fields if not field.nested_in}.values()
     tried = sorted(distinct, key=lambda field: field.name.rpartition(".")[2] not in USUAL_NAMES)[:MOST_FIELDS_TRIED]
 
     def first_hits(bodies: list[Json]) -> list[Json]:
-        # Not `read`, since here one search's error is an answer.
+        # `read` would refuse a reply in which one search failed, and here the error names the field's type.
         request = Request("POST", path(name, "_msearch"), body=list(flatten(({}, body) for body in bodies)))
         replies = cluster.send(request)["responses"] if bodies else []
         return [next(iter(reply.get("hits", {}).get("hits", ())), reply) for reply in replies]

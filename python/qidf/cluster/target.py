@@ -59,7 +59,7 @@ def describe(cluster: Cluster, name: str, expand: str = "open", missing_ok: bool
 
 
 def _check_none_is_hidden(cluster: Cluster, pattern: str, request: Request, described: Json) -> None:
-    """A pattern stands only for the indices that the role may use that API on, so there is no 403 for the others."""
+    """Raise a 403 if the pattern covers a readable index that was not described. The engines leave it out silently."""
     readable = cluster.read_if_allowed(Request("GET", path(pattern, "_field_caps"), {"fields": "_id"})) or {}
     if hidden := sorted(set(readable.get("indices", ())) - set(described)):
         raise failure(request, 403, f"it leaves out `{hidden[0]}`, whose documents this role may read", ())
@@ -122,7 +122,7 @@ class Target:
 
     @property
     def whole(self) -> str:
-        """A name for all of the documents: the engine's statistics know nothing of an alias's filter."""
+        """A name with no alias's filter, where the role allows that, since the engine's statistics ignore filters."""
         names = ",".join(index.name for index in self.indices)
         return names if len(names) < LONGEST_EXPRESSION and self.may_name_indices else self.name
 

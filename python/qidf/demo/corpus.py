@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from qidf import progress
 from qidf.errors import QidfError
 from qidf.judgments.comments import LARGEST_SOURCE, VENDORED, functions_in, relative_path
-from qidf.judgments.function_matching import WORD, Document
+from qidf.judgments.function_matching import WORD, IndexedText
 from qidf.judgments.history import commits_in, folder_prefix, tracked_files
 from qidf.judgments.selection import fit_for_queries
 
@@ -103,6 +103,6 @@ def _cut_from_comments(folder: Path, files: dict[str, str]) -> Iterator[JudgedQu
         if comment in files.get(path, ""):
             text, query = files[path].replace(comment, ""), summary[:QUERY_CHARACTERS]
             # The file may say the same again, as in the comment of a class or a module.
-            if not Document(text).holds(WORD.findall(summary)):
+            if not IndexedText(text).holds(WORD.findall(summary)):
                 files[path] = text
                 yield JudgedQuery(query, [path])

@@ -18,7 +18,7 @@ from qidf.evaluate.routes import Contender
 from qidf.judgments.filters import by_filters
 from qidf.recommend.sweep import Sweep
 from qidf.search.budget import tokens_in
-from qidf.statistics.shuffled import Shuffled, sampled_texts
+from qidf.statistics.random_order import RandomOrder, sampled_texts
 from qidf.statistics.vectors import batch_size, texts_of
 from qidf.weighting import Floats, idf, saturation, stored_length
 
@@ -76,7 +76,7 @@ def estimate_reindexed(sweep: Sweep, others: Sequence[Contender], sizes: dict[Ad
         certain, total, documents = shards.live, shards.live, _everything(sweep)
     else:
         rivals = _rivals(sweep, others)
-        drawn = Shuffled(shards.target, shards.target.whole).addresses(int(MOST_TOKENS / shards.mean_length))
+        drawn = RandomOrder(shards.target, shards.target.whole).addresses(int(MOST_TOKENS / shards.mean_length))
         chosen = list(dict.fromkeys(chain(rivals, drawn)))
         certain, total = len(rivals), len(chosen)
         documents = zip(chosen, texts_of(shards.target, chosen, shards.mean_length), strict=True)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from qidf.cluster import administration as admin
-from qidf.cluster.client import PASSING_STATUSES, Cluster, retrying
+from qidf.cluster.client import TRANSIENT_STATUSES, Cluster, retrying
 from qidf.cluster.dsl import any_of
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import search
@@ -24,7 +24,7 @@ def _is_set(index: Index, key: str) -> bool:
     return index.settings.get(key) not in (None, "", "false")
 
 
-def skipped(cluster: Cluster, question: str, elastic: str, opensearch: str = "") -> Finding:
+def skipped_check(cluster: Cluster, question: str, elastic: str, opensearch: str = "") -> Finding:
     """The finding for a check that could not run, with each engine's name for the privilege that it needs."""
     privilege = opensearch if cluster.engine.opensearch else elastic
     return Finding(message=f"qidf could not check {question}. Your role needs {privilege}.", risk="skipped-checks")
@@ -38,13 +38,13 @@ def refuse_unsupported_host(cluster: Cluster) -> None:
         )
 
 
-def lacking(cluster: Cluster, privilege: str, names: list[str]) -> list[str]:
+def names_lacking(cluster: Cluster, privilege: str, names: list[str]) -> list[str]:
     """The names on which Elasticsearch does not confirm that the role has an index privilege."""
     body = {"index": [{"names": names, "privileges": [privilege]}]}
     try:
         rights = retrying(lambda: cluster.send(Request("POST", "/_security/user/_has_privileges", body=body)))
     except ClusterError as error:
-        if error.status in PASSING_STATUSES:
+        if error.status in TRANSIENT_STATUSES:
             raise
         # Without security turned on, this request fails, though not with 403, and everyone may do everything.
         return names if error.status == 403 else []
@@ -60,7 +60,7 @@ def for_any_route(cluster: Cluster, indices: list[Index]) -> Iterator[Finding]:
                 yield Finding(message=f"`{index.name}` has {key} set, so its settings cannot change. Lift that first.")
     if not cluster.engine.opensearch:
         names = [name for index in indices for name in (index.name, f"{base_name(index.name)}-qidf-*")]
-        for name in lacking(cluster, "manage", names):
+        for name in names_lacking(cluster, "manage", names):
             yield Finding(message=f"Your role lacks the `manage` privilege on `{name}`. Ask for it.")
 
 
@@ -71,7 +71,7 @@ def _hides_documents(cluster: Cluster, index: str) -> bool:
     except ClusterError as error:
         if any(words in str(error) for words in ("DLS", "document level security")):
             return True
-        # Security answers before the shards are asked, and a rollback may be the cure for shards that do not start.
+        # A 503 comes from the shards, so security let the search by. It must not stop a rollback, which may cure it.
         if error.status != 503:
             raise
     return False
@@ -100,10 +100,11 @@ def for_scripts(settings: admin.ClusterSettings) -> Iterator[Finding]:
             )
 
 
-def _held_searches(cluster: Cluster, index: str) -> int:
+def _open_scrolls(cluster: Cluster, index: str) -> int:
     """Open scrolls and points in time."""
     fewest = None
-    # Elasticsearch counts points in time only among open contexts, as it does each search while it runs.
+    # Elasticsearch counts points in time only in `open_contexts`, with the running searches. So take the lowest of
+    # several readings.
     for _ in range(5):
         statistics = admin.index_statistics(cluster, index, "search", required=True)
         counts = statistics["total"].get("search", {}) if statistics else {}
@@ -119,7 +120,7 @@ def for_restarting(cluster: Cluster, indices: list[Index], settings: admin.Clust
     """Both routes close the index for a moment, or restart its shards."""
     if not settings.scopes:
         question = "whether the cluster's settings allow the change"
-        yield skipped(cluster, question, "the cluster privilege `monitor`", "`cluster:monitor/state`")
+        yield skipped_check(cluster, question, "the cluster privilege `monitor`", "`cluster:monitor/state`")
     if not cluster.engine.reopens and settings.get("cluster.indices.close.enable", "true") == "false":
         yield Finding(
             message="This cluster forbids closing indices (cluster.indices.close.enable). "
@@ -128,11 +129,13 @@ def for_restarting(cluster: Cluster, indices: list[Index], settings: admin.Clust
     running = cluster.read_if_allowed(Request("GET", "/_snapshot/_status"))
     if running is None:
         question = "for a running snapshot, which the change could damage"
-        yield skipped(cluster, question, "the cluster privilege `monitor_snapshot`", "`cluster:admin/snapshot/status`")
+        yield skipped_check(
+            cluster, question, "the cluster privilege `monitor_snapshot`", "`cluster:admin/snapshot/status`"
+        )
     for index in indices:
         if running and any(index.name in snapshot.get("indices", ()) for snapshot in running.get("snapshots", ())):
             yield Finding(message=f"A snapshot of `{index.name}` is running. Wait for it, or use {READ_ONLY_ROUTE}.")
-        if held := _held_searches(cluster, index.name):
+        if held := _open_scrolls(cluster, index.name):
             message = f"`{index.name}` has open scrolls or points in time ({held} on its shards), which would die."
             yield Finding(message=f"{message} Wait for them.", risk="open-searches")
 
@@ -148,7 +151,7 @@ def _lifecycle(cluster: Cluster, index: Index) -> Iterator[Finding]:
             # Any other refusal says that the plugin is not there.
             if error.status == 403:
                 permission = "`cluster:admin/opendistro/ism/managedindex/explain`"
-                yield skipped(cluster, f"whether a lifecycle policy manages `{index.name}`", "", permission)
+                yield skipped_check(cluster, f"whether a lifecycle policy manages `{index.name}`", "", permission)
     if any(key.endswith(LIFECYCLE_ENDINGS) and value for key, value in about.items()):
         yield Finding(
             message=f"A lifecycle policy manages `{index.name}`, and would act on its clone. Use --via in-place."

@@ -29,7 +29,7 @@ def similarity_of(index: Index, field: str) -> str:
     return name
 
 
-def _followers(index: Index, similarity: str) -> list[str]:
+def _fields_following(index: Index, similarity: str) -> list[str]:
     scored = (field for field in index.fields.values() if field.type in ("text", "keyword", "search_as_you_type"))
     return [field.name for field in scored if field.similarity == similarity and field.mapping.get("index", True)]
 
@@ -37,7 +37,7 @@ def _followers(index: Index, similarity: str) -> list[str]:
 def side_effects(target: Target, queries: Sequence[Query]) -> Iterator[Finding]:
     for index in target.indices:
         similarity = similarity_of(index, target.field)
-        for field in (index.fields[name] for name in _followers(index, similarity)):
+        for field in (index.fields[name] for name in _fields_following(index, similarity)):
             options = field.mapping.get("index_options", "docs" if field.type == "keyword" else "positions")
             if options == "docs" and field.mapping.get("norms", field.type != "keyword"):
                 yield Finding(
@@ -52,7 +52,7 @@ def side_effects(target: Target, queries: Sequence[Query]) -> Iterator[Finding]:
 
 def consequences(target: Target, formula: Formula, has_queries: bool) -> Iterator[str]:
     yield "The analyzer, the mappings and the documents are untouched. `qidf rollback` restores settings and scores."
-    others = {name for index in target.indices for name in _followers(index, similarity_of(index, target.field))}
+    others = {name for index in target.indices for name in _fields_following(index, similarity_of(index, target.field))}
     if others := others - {target.field}:
         names = ", ".join(f"`{name}`" for name in sorted(others))
         if formula.preset:

@@ -10,8 +10,8 @@ from functools import partial
 from qidf import progress
 from qidf.cluster.client import Cluster, retrying
 from qidf.errors import QidfError
+from qidf.install.execution import Execution
 from qidf.install.journal import Journal, Lock, LockLostError
-from qidf.install.run import Run
 
 
 @contextmanager
@@ -31,13 +31,13 @@ def _interrupts_deferred() -> Iterator[threading.Event]:
 
 def _settle(cluster: Cluster, lock: Lock, warnings: list[str]) -> bool:
     """Undo the steps begun or, past the point of no return, finish the rest. True if it finished them."""
-    run, steps, stopped = Run(cluster, lock.keep_alive, warnings), lock.journal.steps, lock.journal.position
+    execution, steps, stopped = Execution(cluster, lock.keep_alive, warnings), lock.journal.steps, lock.journal.position
     for at, step in enumerate(steps[: stopped + 1]):
-        if retrying(partial(step.committed, run)):
-            # The write of this position may be what failed, and whoever comes next must finish too.
+        if retrying(partial(step.committed, execution)):
+            # Recording this position may be what failed. Record it again, so that a later recovery finishes too.
             lock.move_to(stopped)
             for remaining in steps[at:]:
-                retrying(partial(remaining.apply, run))
+                retrying(partial(remaining.apply, execution))
             return True
     failures: list[QidfError] = []
     for at in range(stopped, -1, -1):
@@ -45,7 +45,7 @@ def _settle(cluster: Cluster, lock: Lock, warnings: list[str]) -> bool:
             # The journal stays at a step that could not be undone, so that the next run tries it again.
             if at < stopped and not failures:
                 lock.move_to(at)
-            retrying(partial(steps[at].undo, run, at == stopped))
+            retrying(partial(steps[at].undo, execution, at == stopped))
         except LockLostError:
             raise
         except QidfError as error:
@@ -62,7 +62,7 @@ def _unsettled(journal: Journal, cause: object) -> QidfError:
     )
 
 
-def _report(warnings: list[str], outcome: str) -> None:
+def _raise_warnings(warnings: list[str], outcome: str) -> None:
     if warnings:
         raise QidfError(" ".join([outcome, *dict.fromkeys(warnings)]))
 
@@ -70,35 +70,35 @@ def _report(warnings: list[str], outcome: str) -> None:
 def execute(cluster: Cluster, journal: Journal) -> None:
     with _interrupts_deferred() as stop, Lock(cluster, journal) as lock:
 
-        def tick() -> None:
+        def heartbeat() -> None:
             if stop.is_set():
                 raise KeyboardInterrupt
-            if run.deadline and time.monotonic() > run.deadline:
+            if execution.deadline and time.monotonic() > execution.deadline:
                 raise QidfError("The clone was not ready in time. Check its shards, or raise --max-write-block.")
             lock.keep_alive()
 
-        run = Run(cluster, tick)
+        execution = Execution(cluster, heartbeat)
         lock.acquire()
         try:
             for step in journal.steps:
-                step.check(run)
+                step.check(execution)
             with progress.task(f"Applying the {journal.action}", len(journal.steps)) as advance:
                 for at, step in enumerate(journal.steps):
-                    tick()
+                    heartbeat()
                     lock.move_to(at)
-                    step.apply(run)
+                    step.apply(execution)
                     advance(1)
         except LockLostError:
             raise
         except BaseException as error:
             cause = "Interrupted." if isinstance(error, KeyboardInterrupt) else error
             try:
-                finished = _settle(cluster, lock, run.warnings)
+                finished = _settle(cluster, lock, execution.warnings)
                 lock.release()
             except QidfError as second:
                 raise _unsettled(journal, cause if str(second) == str(cause) else f"{cause} Then: {second}") from error
             if not finished:
-                _report(run.warnings, f"{cause} The {journal.action} was undone.")
+                _raise_warnings(execution.warnings, f"{cause} The {journal.action} was undone.")
                 if isinstance(error, QidfError):
                     raise QidfError(f"{cause} Everything is as it was before.") from error
                 error.add_note("Everything is as it was before.")
@@ -108,7 +108,7 @@ def execute(cluster: Cluster, journal: Journal) -> None:
                 lock.release()
             except QidfError as error:
                 raise _unsettled(journal, error) from error
-        _report(run.warnings, f"The {journal.action} is done.")
+        _raise_warnings(execution.warnings, f"The {journal.action} is done.")
 
 
 def recover(cluster: Cluster, journal: Journal) -> None:
@@ -121,4 +121,4 @@ def recover(cluster: Cluster, journal: Journal) -> None:
             lock.release()
         except QidfError as error:
             raise _unsettled(journal, error) from error
-    _report(warnings, f"The unfinished {journal.action} is settled.")
+    _raise_warnings(warnings, f"The unfinished {journal.action} is settled.")

@@ -9,7 +9,7 @@ from qidf.cluster import administration as admin
 from qidf.cluster.client import Cluster, connect
 from qidf.cluster.target import Index, Target
 from qidf.errors import QidfError
-from qidf.install import race
+from qidf.install import concurrent_search
 from qidf.install.journal import journals_on
 from qidf.install.names import is_leftover, relatives
 from qidf.install.operations import indices_behind
@@ -83,10 +83,12 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
         yield "The indices score with different formulas or scales. Install again to give them one."
     if not records or closed:
         return
-    if cluster.engine.collects_in_parallel and race.is_exposed(cluster, indices, admin.ClusterSettings(cluster)):
+    if cluster.engine.collects_in_parallel and concurrent_search.would_use_threads(
+        cluster, indices, admin.ClusterSettings(cluster)
+    ):
         yield "A shard is now searched on several threads, where the script can give wrong scores. Install again."
     for field, record in {record.field: record for _, record in records}.items():
-        # Judged as it was installed: over the indices that one plan covered.
+        # The recipe was chosen for all the indices of one plan together, so it is checked only on all of them.
         together = [i for i, r in records if (r.field, r.installed_at) == (field, record.installed_at)]
         if len(together) < record.indices:
             continue
@@ -95,19 +97,19 @@ def _drift(cluster: Cluster, name: str, indices: list[Index], closed: list[str])
         except QidfError as error:
             yield f"Could not check whether q still fits `{field}`: {error}"
             continue
-        if profile and _has_moved_on(record, profile):
+        if profile and _no_longer_fits(record, profile):
             yield (
-                f"The index has changed since the install: it suggested {_suggested(record)} for `{field}` then, "
+                f"The index has changed since the install: it suggested {_suggested_then(record)} for `{field}` then, "
                 f"and suggests {predict(profile)} now. Run `qidf install-similarity {name}` again."
             )
 
 
-def _suggested(record: Record) -> Recipe:
+def _suggested_then(record: Record) -> Recipe:
     return Recipe(record.index_q, checked_preset(record.index_preset))
 
 
-def _has_moved_on(record: Record, profile: IndexProfile) -> bool:
-    now, then = within_sampling_error(profile), _suggested(record)
+def _no_longer_fits(record: Record, profile: IndexProfile) -> bool:
+    now, then = within_sampling_error(profile), _suggested_then(record)
     if record.version == 1:
         # Its q came from other rules, so only whether to install at all can be compared.
         return all(recipe.is_bm25 != then.is_bm25 for recipe in now)

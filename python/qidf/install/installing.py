@@ -7,10 +7,10 @@ import numpy as np
 
 from qidf.cluster import administration as admin
 from qidf.cluster.target import Index, Target
-from qidf.install import checks, race
+from qidf.install import checks, concurrent_search
 from qidf.install.effects import consequences, side_effects, similarity_of
-from qidf.install.plan import Choices, Plan
-from qidf.install.routes import Change, add_route
+from qidf.install.plan import ChangeOptions, Plan
+from qidf.install.routes import SettingsChange, add_route
 from qidf.install.scale import scale_from_queries, scale_from_sample
 from qidf.install.steps import Verify
 from qidf.recommend.predictor import NOTICEABLE_Q
@@ -29,7 +29,7 @@ PROBE_TERMS = 5
 
 
 def _probe_terms(sample: Sample) -> dict[int, list[str]]:
-    """For each index that has text, a few terms that it holds. They go into the journal, so they are common ones."""
+    """For each index that has text, a few of its terms. Common ones, since the journal would expose a rare secret."""
     shards, terms = sample.shards, list(sample.vocabulary)
     common = [terms[at] for at in sample.df.argsort()[::-1][:100]]
     table, found = shards.frequencies(common), {}
@@ -57,7 +57,7 @@ def _bm25_formulas(target: Target, terms: dict[int, list[str]], records: list[Re
 
 
 def _before_qidf(index: Index, similarity: str, written: Settings) -> Settings:
-    """The settings that a rollback restores. An earlier record knows them better than the index does."""
+    """The settings that a rollback restores. After an earlier install, they come from its record."""
     prefix, records = f"index.similarity.{similarity}.", records_of(index)
     if similarity in records:
         previous = dict(records[similarity].previous)
@@ -69,12 +69,14 @@ def _before_qidf(index: Index, similarity: str, written: Settings) -> Settings:
 
 
 def _chosen(advice: Recommendation, installed: list[Formula]) -> Recipe:
-    """The paper's q comes from a sample, so an installed one that is within its error stays."""
+    """The recommended recipe. The paper's q is an estimate, so an installed q within its error is kept instead."""
     near = (Recipe(one.q) for one in installed if not one.preset and abs(one.q - advice.q) <= NOTICEABLE_Q + 1e-9)
     return next(near, advice.recipe) if advice.evidence == "paper" else advice.recipe
 
 
-def plan_install(target: Target, given: Recipe | None, form: IdfForm, evidence: Evidence, choices: Choices) -> Plan:
+def plan_install(
+    target: Target, given: Recipe | None, form: IdfForm, evidence: Evidence, options: ChangeOptions
+) -> Plan:
     """`given` is None for the recommended recipe."""
     cluster, queries = target.cluster, list(evidence.given.queries.values())
     records = [records_of(index).get(similarity_of(index, target.field)) for index in target.indices]
@@ -90,7 +92,7 @@ def plan_install(target: Target, given: Recipe | None, form: IdfForm, evidence: 
     plan.q, plan.preset = recipe.q, recipe.preset
     terms = _probe_terms(sample)
     bm25 = _bm25_formulas(target, terms, records)
-    # No shard's field may count as a short one.
+    # A preset leaves short fields on BM25. The limit must lie below this field's mean length on every shard.
     shortest = float(np.min(sample.shards.tokens / np.maximum(sample.shards.documents, 1)))
     wanted = recipe.formula(bm25[0], form, shortest)
     same = (one for one in installed if (one.q, one.preset, one.form) == (wanted.q, wanted.preset, form))
@@ -101,11 +103,11 @@ def plan_install(target: Target, given: Recipe | None, form: IdfForm, evidence: 
     else:
         plan.scale = scale_from_sample(sample, wanted)
     settings = admin.ClusterSettings(cluster)
-    relying, unseen = race.relying_on_switch(cluster)
+    relying, unseen = concurrent_search.relying_on_switch(cluster)
     cluster_before = next(iter(relying.values()), {})
-    if race.is_exposed(cluster, target.indices, settings):
-        plan.steps.append(switch := race.switch(settings))
-        plan.weigh([race.EXPOSED], choices)
+    if concurrent_search.would_use_threads(cluster, target.indices, settings):
+        plan.steps.append(switch := concurrent_search.switch(settings))
+        plan.add_findings([concurrent_search.THREADED_SHARD], options)
         cluster_before = cluster_before or switch.old
     changes = []
     for at, (index, earlier) in enumerate(zip(target.indices, records, strict=True)):
@@ -116,7 +118,7 @@ def plan_install(target: Target, given: Recipe | None, form: IdfForm, evidence: 
             similarity=name,
             field=target.field,
             formula=formula,
-            via=choices.via or "in-place",
+            via=options.via or "in-place",
             installed_at=datetime.now(UTC).replace(microsecond=0),
             index_q=advice.index_q,
             index_preset=advice.index_preset,
@@ -131,15 +133,16 @@ def plan_install(target: Target, given: Recipe | None, form: IdfForm, evidence: 
             verify = (
                 Verify(index=index.name, field=target.field, terms=terms[at], formula=formula) if at in terms else None
             )
-            changes.append(Change(index, new, verify))
+            changes.append(SettingsChange(index, new, verify))
     if not changes:
         plan.summary = f"{recipe} ({form}) is already installed on `{target.name}`. Nothing to do."
         return plan
     plan.summary = f"Install {recipe} ({form} IDF) on `{target.field}` of `{target.name}`, on {cluster.engine}"
-    plan.weigh([*checks.for_scripts(settings), *side_effects(target, queries)], choices)
-    if race.is_off(settings) and not cluster_before:
-        # If another install turned it off, this one must record so, or that one's rollback would turn it on again.
-        plan.weigh(unseen, choices)
-    add_route(plan, cluster, target.name, changes, choices, settings)
+    plan.add_findings([*checks.for_scripts(settings), *side_effects(target, queries)], options)
+    if concurrent_search.is_off(settings) and not cluster_before:
+        # Parallel collection is off, perhaps for an install that this role cannot see. Unless this install records
+        # that it relies on that too, the other's rollback would turn it on again.
+        plan.add_findings(unseen, options)
+    add_route(plan, cluster, target.name, changes, options, settings)
     plan.notes += consequences(target, replace(wanted, scale=plan.scale), bool(queries))
     return plan

@@ -1,7 +1,7 @@
 """The lock on the indices being changed, which doubles as the journal of the change.
 
-It is a hidden alias. An alias can be put on an open index, so it is in place before
-anything is closed, and it outlives the process: whoever comes next reads the steps from it and settles them.
+It is a hidden alias. An alias can be put on an open index, so it is in place before anything is closed. It outlives
+the process: a later qidf reads the steps from it, and undoes or finishes them.
 """
 
 import os
@@ -30,8 +30,8 @@ FORMAT_VERSION = 2
 RENEW_SECONDS = 3
 #: A lock that nobody renews for this long has lost its owner.
 LEASE_SECONDS = 20
-#: Old enough that no difference between clocks explains it.
-LONG_AGO = timedelta(minutes=15)
+#: A lock this old counts as abandoned without being watched, since no difference between clocks explains its age.
+ABANDONED_AFTER = timedelta(minutes=15)
 
 AnyStep = Annotated[
     Reconfigure | AdjustCluster | Verify | StandIn | HandBack | ReplaceByClone, Field(discriminator="kind")
@@ -66,7 +66,7 @@ class Journal(BaseModel):
                 os.kill(self.process, 0)
             except OSError as error:
                 return isinstance(error, ProcessLookupError)
-        return datetime.now(UTC) - self.renewed_at > LONG_AGO
+        return datetime.now(UTC) - self.renewed_at > ABANDONED_AFTER
 
 
 def journals_on(cluster: Cluster, indices: list[str]) -> list[Journal]:
@@ -138,7 +138,7 @@ class Lock:
         for index in indices:
             alias = {"index": index, "alias": self.journal.lock, "is_hidden": True}
             if index == self.journal.indices[0]:
-                # The routing is the one free text of an alias: OpenSearch fails on a filter while the index is closed.
+                # Of an alias, only the routing can hold any text: OpenSearch fails on a filter on a closed index.
                 alias["index_routing"] = b64encode(self.journal.model_dump_json().encode()).decode()
             actions.append({"add": alias})
         if replacing and replacing != self.journal.lock:

@@ -4,9 +4,9 @@ from typing import Literal
 
 from qidf.cluster.administration import HIDDEN, WRITE_BLOCK
 from qidf.cluster.request import Json
+from qidf.install.execution import Execution
 from qidf.install.names import user_aliases
-from qidf.install.run import Run
-from qidf.install.stand_in import Pair, existing_clones, hand_back
+from qidf.install.stand_in import ClonePair, existing_clones, hand_back
 from qidf.install.steps import Step
 
 
@@ -14,21 +14,21 @@ class ReplaceByClone(Step, frozen=True):
     """All the steps of format 1's clone route. No plan has it, so it is only ever undone or finished."""
 
     kind: Literal["replace-by-clone"] = "replace-by-clone"
-    pairs: list[Pair]
+    pairs: list[ClonePair]
 
     def describe(self) -> str:
         return "Replace " + ", ".join(f"`{pair.index}` by its clone `{pair.clone}`" for pair in self.pairs)
 
-    def committed(self, run: Run) -> bool:
+    def committed(self, execution: Execution) -> bool:
         # These clones take writes as soon as they have the aliases.
-        return any(map(user_aliases, existing_clones(run, self.pairs).values()))
+        return any(map(user_aliases, existing_clones(execution, self.pairs).values()))
 
-    def apply(self, run: Run) -> None:
+    def apply(self, execution: Execution) -> None:
         for pair in self.pairs:
-            run.change(pair.show_clone())
+            execution.change(pair.show_clone())
 
-    def undo(self, run: Run, under_way: bool) -> None:
-        hand_back(run, self.pairs)
+    def undo(self, execution: Execution, under_way: bool) -> None:
+        hand_back(execution, self.pairs)
 
 
 def from_format_1(journal: Json) -> Json:
@@ -41,7 +41,7 @@ def from_format_1(journal: Json) -> Json:
     blocks = {step["index"]: step["old"] for step in steps if step["kind"] == "block-writes"}
     hidden = {step["index"]: step["old"][HIDDEN] for step in steps if step["kind"] == "adjust"}
     pairs = [
-        Pair(index=name, clone=clone, aliases={}, before={HIDDEN: hidden[name], WRITE_BLOCK: blocks[name]})
+        ClonePair(index=name, clone=clone, aliases={}, before={HIDDEN: hidden[name], WRITE_BLOCK: blocks[name]})
         for name, clone in swap["clones"].items()
     ]
     # Only a change of cluster settings comes before the route or after it.

@@ -28,7 +28,10 @@ def clone_name(index: str) -> str:
 
 
 def ticket_name(clone: str) -> str:
-    """A hidden alias that the move of the aliases to a clone must remove, so that the move can be called off."""
+    """A hidden alias on the clone. The request that moves the aliases must remove it, and fails if it is gone.
+
+    So removing it first cancels a move that is still in flight.
+    """
     return f"{clone}-ready"
 
 
@@ -52,5 +55,5 @@ def relatives(cluster: Cluster, indices: Collection[str]) -> list[Index]:
 
 
 def is_leftover(index: Index) -> bool:
-    """Whether a relative is one that the clone route set aside."""
+    """Whether one of `relatives` is hidden and has no alias, as a clone that nothing uses is."""
     return index.settings.get(admin.HIDDEN) == "true" and not user_aliases(index)

@@ -11,7 +11,7 @@ from qidf.install import executor
 from qidf.install.checks import READ_ONLY_ROUTE, refuse_unsupported_host
 from qidf.install.installing import plan_install
 from qidf.install.journal import Journal, abandoned_journal
-from qidf.install.plan import Choices, Plan, Risk
+from qidf.install.plan import ChangeOptions, Plan, Risk
 from qidf.install.restoring import plan_recovery, plan_rollback
 from qidf.judgments.loading import Qrels, Queries
 from qidf.recommend.predictor import given_recipe
@@ -75,7 +75,7 @@ def install_similarity(
     given, form = given_recipe(None if q == "auto" else q, preset), checked_form(idf)
     if preset and method == "paper":
         raise QidfError("The paper's method is plain q-log. Leave out --preset, or --method paper.")
-    connected, choices = connect(cluster), Choices(via, allow, max_write_block)
+    connected, options = connect(cluster), ChangeOptions(via, allow, max_write_block)
     evidence = Evidence.of(connected, index, queries, qrels, method)
 
     def make_plan(indices: list[Index]) -> Plan:
@@ -86,7 +86,7 @@ def install_similarity(
             )
         for closed in admin.closed_among(connected, index, [one.name for one in indices]):
             raise QidfError(f"`{closed}` is closed, and qidf did not close it. Open it, or leave it out of the target.")
-        return plan_install(Target.resolve(connected, index, field, indices), given, form, evidence, choices)
+        return plan_install(Target.resolve(connected, index, field, indices), given, form, evidence, options)
 
     return _change(connected, index, make_plan, dry_run, review)
 
@@ -102,5 +102,5 @@ def rollback(
     review: Review | None = None,
 ) -> Plan:
     """Restore what stood before the first install. Without `via`, it takes the route that the install took."""
-    connected, choices = connect(cluster), Choices(via, allow, max_write_block)
-    return _change(connected, index, lambda indices: plan_rollback(connected, index, indices, choices), dry_run, review)
+    connected, options = connect(cluster), ChangeOptions(via, allow, max_write_block)
+    return _change(connected, index, lambda indices: plan_rollback(connected, index, indices, options), dry_run, review)

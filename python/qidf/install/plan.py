@@ -17,7 +17,7 @@ Risk = Literal["open-searches", "combined-fields", "docs-only-norms", "cluster-s
 
 
 @dataclass(frozen=True)
-class Choices:
+class ChangeOptions:
     """How the operator wants a change made."""
 
     via: Route | None = None
@@ -74,9 +74,10 @@ class Plan(BaseModel):
     def requests(self) -> list[Request]:
         return [request for step in self.steps for request in step.requests()]
 
-    def weigh(self, findings: list[Finding], choices: Choices) -> None:
+    def add_findings(self, findings: list[Finding], options: ChangeOptions) -> None:
+        """Each becomes an obstacle, or a note if the operator allowed its risk."""
         for finding in findings:
-            if finding.risk in choices.allow:
+            if finding.risk in options.allow:
                 self.notes.append(f"Allowed: {finding.message}")
             else:
                 override = f" To go ahead, add --allow {finding.risk}." if finding.risk else ""

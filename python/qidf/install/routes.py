@@ -8,14 +8,14 @@ from qidf.cluster.client import Cluster
 from qidf.cluster.target import Index
 from qidf.install import checks
 from qidf.install.journal import AnyStep
-from qidf.install.plan import Choices, Plan
-from qidf.install.stand_in import HandBack, Pair, StandIn
+from qidf.install.plan import ChangeOptions, Plan
+from qidf.install.stand_in import ClonePair, HandBack, StandIn
 from qidf.install.steps import Reconfigure, Verify
 from qidf.similarity.record import Settings
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingsChange:
     index: Index
     new: Settings
     verify: Verify | None = None
@@ -25,7 +25,7 @@ class Change:
         return {key: self.index.settings.get(key) for key in self.new}
 
 
-def _in_place(cluster: Cluster, changes: list[Change], closed: Collection[str]) -> list[AnyStep]:
+def _in_place(cluster: Cluster, changes: list[SettingsChange], closed: Collection[str]) -> list[AnyStep]:
     steps: list[AnyStep] = []
     for change in changes:
         name, reopen = change.index.name, cluster.engine.reopens
@@ -40,8 +40,8 @@ def add_route(
     plan: Plan,
     cluster: Cluster,
     name: str,
-    changes: list[Change],
-    choices: Choices,
+    changes: list[SettingsChange],
+    options: ChangeOptions,
     settings: admin.ClusterSettings,
     closed: Collection[str] = (),
 ) -> None:
@@ -49,16 +49,16 @@ def add_route(
     indices = [change.index for change in changes]
     plan.indices = [index.name for index in indices]
     serving = [index for index in indices if index.name not in closed]
-    by_clone = choices.via == "clone" and not closed
-    plan.weigh(list(checks.for_any_route(cluster, indices)), choices)
+    by_clone = options.via == "clone" and not closed
+    plan.add_findings(list(checks.for_any_route(cluster, indices)), options)
     if serving:
-        plan.weigh(list(checks.for_restarting(cluster, serving, settings)), choices)
-        plan.weigh(list(checks.for_document_security(cluster, serving, by_clone)), choices)
+        plan.add_findings(list(checks.for_restarting(cluster, serving, settings)), options)
+        plan.add_findings(list(checks.for_document_security(cluster, serving, by_clone)), options)
     steps = _in_place(cluster, changes, closed)
     if by_clone:
-        plan.weigh(list(checks.for_clone(cluster, name, indices, settings)), choices)
-        pairs = [Pair.of(index) for index in indices]
-        steps = [StandIn(pairs=pairs, seconds=choices.max_write_block), *steps, HandBack(pairs=pairs)]
+        plan.add_findings(list(checks.for_clone(cluster, name, indices, settings)), options)
+        pairs = [ClonePair.of(index) for index in indices]
+        steps = [StandIn(pairs=pairs, seconds=options.max_write_block), *steps, HandBack(pairs=pairs)]
         plan.notes += [
             "Reads through the alias never fail. Writes are rejected with 403 until the aliases are back, and "
             "clients do not retry a 403 by themselves.",

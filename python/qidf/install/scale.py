@@ -16,9 +16,9 @@ from qidf.replay.rescoring import Replay
 from qidf.statistics.sample import Sample
 from qidf.weighting import Floats, Formula, IdfForm
 
-#: Without the user's queries, each sampled document stands in for the top hit of a query made of so many of its terms.
+#: Without the user's queries, a query is made of this many terms of each sampled document, taken for its top hit.
 TERMS_PER_QUERY = 6
-MOST_QUERIES = 500
+QUERIES_FOR_SCALE = 500
 PERCENTILES = (5, 25, 50, 75, 95)
 
 
@@ -34,7 +34,7 @@ def scale_from_sample(sample: Sample, formula: Formula) -> float:
     hashes = np.array([crc32(term.encode()) for term in sample.vocabulary], dtype=np.uint32)
     rows = [
         (query, terms[asked], frequencies[asked], frequencies.sum())
-        for query, (terms, frequencies) in enumerate(sample.documents[: 3 * MOST_QUERIES])
+        for query, (terms, frequencies) in enumerate(sample.documents[: 3 * QUERIES_FOR_SCALE])
         for asked in np.argsort(hashes[terms] * (hashes[terms].sum(dtype=np.uint32) | 1))[:TERMS_PER_QUERY]
     ]
     query, term, tf, length = np.array(rows).T
@@ -49,7 +49,7 @@ def scale_from_queries(
     sample: Sample, queries: Sequence[Query], recipe: Recipe, form: IdfForm
 ) -> tuple[float, ScoreSpread]:
     """The factor, and the spread of top scores with it."""
-    analyzed = AnalyzedQueries(sample.shards, evenly_spaced(queries, MOST_QUERIES))
+    analyzed = AnalyzedQueries(sample.shards, evenly_spaced(queries, QUERIES_FOR_SCALE))
     both = [analyzed.formulas(), [recipe.formula(current, form) for current in analyzed.current]]
     replay = Replay(analyzed, both, depth=3 if recipe.preset else 1)
     before, after = (np.array([top.scores[0] for top in replay.rank(f, 1) if top.scores] or [0.0]) for f in both)

@@ -12,9 +12,9 @@ from qidf.cluster.administration import HIDDEN, WRITE_BLOCK
 from qidf.cluster.request import Json, Request, path
 from qidf.cluster.target import Index, describe
 from qidf.errors import ClusterError, QidfError
+from qidf.install.execution import Execution
 from qidf.install.names import clone_name, ticket_name, user_aliases
-from qidf.install.run import Run
-from qidf.install.steps import Step, await_shards, holds, stale_plan
+from qidf.install.steps import Step, await_shards, has_settings, stale_plan
 from qidf.similarity.record import Settings
 
 #: How long searches that began before a move of the aliases may take to end. Writes may be blocked meanwhile.
@@ -25,7 +25,7 @@ SCROLLS_END_SECONDS = 30
 REPLICAS = ("index.number_of_replicas", "index.auto_expand_replicas")
 
 
-class Pair(BaseModel, frozen=True):
+class ClonePair(BaseModel, frozen=True):
     """An index, and the clone that stands in for it."""
 
     index: str
@@ -37,7 +37,7 @@ class Pair(BaseModel, frozen=True):
     replicas: Settings = {}
 
     @classmethod
-    def of(cls, index: Index) -> "Pair":
+    def of(cls, index: Index) -> "ClonePair":
         return cls(
             index=index.name,
             clone=clone_name(index.name),
@@ -78,40 +78,42 @@ def _move(aliases: Json, source: str, target: str) -> list[Json]:
     ]
 
 
-def _spend_ticket(pair: Pair) -> Json:
+def _spend_ticket(pair: ClonePair) -> Json:
     return admin.remove_alias(pair.clone, ticket_name(pair.clone))
 
 
-def _to_clones(pairs: Sequence[Pair], aliases: Mapping[str, Json]) -> list[Request]:
+def _to_clones(pairs: Sequence[ClonePair], aliases: Mapping[str, Json]) -> list[Request]:
     moves = (action for pair in pairs for action in _move(aliases[pair.index], pair.index, pair.clone))
     move = admin.update_aliases([*map(_spend_ticket, pairs), *moves])
     return [*(_hide(pair.index) for pair in pairs), move, *(pair.show_clone() for pair in pairs)]
 
 
-def _from_clones(pairs: Sequence[Pair], aliases: Mapping[str, Json]) -> list[Request]:
+def _from_clones(pairs: Sequence[ClonePair], aliases: Mapping[str, Json]) -> list[Request]:
     moves = [action for pair in pairs for action in _move(aliases[pair.index], pair.clone, pair.index)]
     return [*(_hide(pair.clone) for pair in pairs), admin.update_aliases(moves)] if moves else []
 
 
-def _await_searches(run: Run) -> None:
+def _await_earlier_searches(execution: Execution) -> None:
     """Let the searches end that may have resolved an alias before it moved."""
     earlier: set[tuple[str, int]] | None = None
 
     def ended() -> bool:
         nonlocal earlier
-        # A role that may not list them waits the whole time.
-        if (running := admin.running_searches(run.cluster)) is None:
+        # If the role may not list running searches, wait the full time.
+        if (running := admin.running_searches(execution.cluster)) is None:
             return False
         earlier = running if earlier is None else earlier & running
         return not earlier
 
-    run.wait_for(ended, SEARCHES_END_SECONDS)
+    execution.wait_for(ended, SEARCHES_END_SECONDS)
 
 
-def _primaries(run: Run, pair: Pair) -> tuple[dict[str, Json], dict[str, Json], int]:
+def _primaries(execution: Execution, pair: ClonePair) -> tuple[dict[str, Json], dict[str, Json], int]:
     """The statistics of the index's and the clone's started primaries by shard number, and the clone's scrolls."""
     params = {"level": "shards", "forbid_closed_indices": "false"}
-    found = run.cluster.read(Request("GET", path(f"{pair.index},{pair.clone}", "_stats", "indexing,search"), params))
+    found = execution.cluster.read(
+        Request("GET", path(f"{pair.index},{pair.clone}", "_stats", "indexing,search"), params)
+    )
     index, clone = (found["indices"].get(name, {}) for name in (pair.index, pair.clone))
 
     def by_number(statistics: Json) -> dict[str, Json]:
@@ -127,24 +129,25 @@ def _last_write(shard: Json) -> int:
     return int(shard["seq_no"]["max_seq_no"])
 
 
-def _is_safe_to_delete(run: Run, pair: Pair) -> bool:
+def _is_safe_to_delete(execution: Execution, pair: ClonePair) -> bool:
     """Whether the clone took no write and has no alias, once the scrolls on it have ended or had their time."""
     source: dict[str, Json] = {}
     shards: dict[str, Json] = {}
 
     def unused() -> bool:
         nonlocal source, shards
-        source, shards, scrolls = _primaries(run, pair)
+        source, shards, scrolls = _primaries(execution, pair)
         return not scrolls
 
-    run.wait_for(unused, SCROLLS_END_SECONDS)
-    (clone,) = describe(run.cluster, pair.clone)
+    execution.wait_for(unused, SCROLLS_END_SECONDS)
+    (clone,) = describe(execution.cluster, pair.clone)
     if user_aliases(clone):
         return False
     if not (blocked := clone.settings.get(WRITE_BLOCK) == "true"):
-        run.change(admin.put_settings(pair.clone, {WRITE_BLOCK: "true"}))
-        source, shards, _ = _primaries(run, pair)
-    # The counters restart with a shard, and the sequence numbers do not. Only its block speaks for an absent shard.
+        execution.change(admin.put_settings(pair.clone, {WRITE_BLOCK: "true"}))
+        source, shards, _ = _primaries(execution, pair)
+    # The counters restart with a shard, and the sequence numbers do not. Where a shard has not started, only
+    # the write block shows that it took no write.
     return (blocked or len(shards) == clone.shards) and not any(
         shard.get("indexing", {}).get("index_total")
         or shard.get("indexing", {}).get("delete_total")
@@ -153,49 +156,49 @@ def _is_safe_to_delete(run: Run, pair: Pair) -> bool:
     )
 
 
-def existing_clones(run: Run, pairs: Sequence[Pair]) -> dict[str, Index]:
+def existing_clones(execution: Execution, pairs: Sequence[ClonePair]) -> dict[str, Index]:
     """The clones by the name of their index, once no move of the aliases to them can still arrive."""
-    clones = {pair.index: clone for pair in pairs if (clone := admin.index_if_exists(run.cluster, pair.clone))}
+    clones = {pair.index: clone for pair in pairs if (clone := admin.index_if_exists(execution.cluster, pair.clone))}
     unspent = [pair for pair in pairs if pair.index in clones and ticket_name(pair.clone) in clones[pair.index].aliases]
     if unspent:
         # A move whose reply was lost may still be on its way. Without its tickets it is refused.
         try:
-            run.change(admin.update_aliases(map(_spend_ticket, unspent)))
+            execution.change(admin.update_aliases(map(_spend_ticket, unspent)))
         except ClusterError as error:
             if error.status != 404:
                 raise
-            return {name: describe(run.cluster, clone.name)[0] for name, clone in clones.items()}
+            return {name: describe(execution.cluster, clone.name)[0] for name, clone in clones.items()}
     return clones
 
 
-def hand_back(run: Run, pairs: Sequence[Pair]) -> None:
+def hand_back(execution: Execution, pairs: Sequence[ClonePair]) -> None:
     """Return the aliases to the indices, let writes through, and delete the clones. Safe from any state."""
-    clones = existing_clones(run, pairs)
+    clones = existing_clones(execution, pairs)
     cloned = [pair for pair in pairs if pair.index in clones]
     aliases = {name: user_aliases(clone) for name, clone in clones.items()}
     for name in filter(aliases.get, aliases):
-        await_shards(run, name)
+        await_shards(execution, name)
     for request in [*_from_clones(cloned, aliases), *(pair.restore() for pair in pairs)]:
-        run.change(request)
+        execution.change(request)
     if cloned:
-        _await_searches(run)
+        _await_earlier_searches(execution)
     for pair in cloned:
-        if _is_safe_to_delete(run, pair):
-            run.change(pair.delete())
+        if _is_safe_to_delete(execution, pair):
+            execution.change(pair.delete())
         else:
-            run.warnings.append(
+            execution.warnings.append(
                 f"The clone `{pair.clone}` was kept: something else has used it, and it may hold writes or aliases "
                 f"that `{pair.index}` lacks. Copy them over, then delete it."
             )
 
 
-def _names(pairs: Sequence[Pair]) -> str:
+def _names(pairs: Sequence[ClonePair]) -> str:
     return ", ".join(f"`{pair.index}`" for pair in pairs)
 
 
 class StandIn(Step, frozen=True):
     kind: Literal["stand-in"] = "stand-in"
-    pairs: list[Pair]
+    pairs: list[ClonePair]
     #: How long writes may be blocked for clones that are not ready.
     seconds: float
 
@@ -210,43 +213,45 @@ class StandIn(Step, frozen=True):
         copying = (request for pair in self.pairs for request in (pair.block(), pair.create()))
         return [*copying, *_to_clones(self.pairs, {pair.index: pair.aliases for pair in self.pairs})]
 
-    def check(self, run: Run) -> None:
+    def check(self, execution: Execution) -> None:
         for pair in self.pairs:
-            if not holds(run, pair.index, pair.before):
+            if not has_settings(execution, pair.index, pair.before):
                 raise stale_plan(pair.index)
             # This changes nothing, but proves the right to lift the block.
-            run.change(pair.restore())
+            execution.change(pair.restore())
 
-    def apply(self, run: Run) -> None:
-        run.deadline = time.monotonic() + self.seconds
+    def apply(self, execution: Execution) -> None:
+        execution.deadline = time.monotonic() + self.seconds
         for pair in self.pairs:
-            (blocked,) = run.change(pair.block())["indices"] or [{"blocked": True}]
+            (blocked,) = execution.change(pair.block())["indices"] or [{"blocked": True}]
             if not blocked.get("blocked"):
                 raise QidfError(f"Not every shard of `{pair.index}` confirmed the write block. Check its health.")
-            run.change(pair.create())
+            execution.change(pair.create())
         for pair in self.pairs:
-            self._await_copy(run, pair)
-        aliases = {pair.index: user_aliases(describe(run.cluster, pair.index)[0]) for pair in self.pairs}
+            self._await_copy(execution, pair)
+        aliases = {pair.index: user_aliases(describe(execution.cluster, pair.index)[0]) for pair in self.pairs}
         for request in _to_clones(self.pairs, aliases):
-            run.change(request)
-        # From here on, going on lets writes through sooner than undoing would.
-        run.deadline = None
-        _await_searches(run)
+            execution.change(request)
+        # No deadline from here on: finishing unblocks writes sooner than undoing would.
+        execution.deadline = None
+        _await_earlier_searches(execution)
 
     @staticmethod
-    def _await_copy(run: Run, pair: Pair) -> None:
-        run.wait_for(lambda: admin.turns_green(run.cluster, pair.clone), math.inf)
-        source, copy = ({n: _last_write(shard) for n, shard in shards.items()} for shards in _primaries(run, pair)[:2])
+    def _await_copy(execution: Execution, pair: ClonePair) -> None:
+        execution.wait_for(lambda: admin.turns_green(execution.cluster, pair.clone), math.inf)
+        source, copy = (
+            {n: _last_write(shard) for n, shard in shards.items()} for shards in _primaries(execution, pair)[:2]
+        )
         if not source or source != copy:
             raise QidfError(f"The clone `{pair.clone}` does not hold the same writes as `{pair.index}`.")
 
-    def undo(self, run: Run, under_way: bool) -> None:
-        hand_back(run, self.pairs)
+    def undo(self, execution: Execution, under_way: bool) -> None:
+        hand_back(execution, self.pairs)
 
 
 class HandBack(Step, frozen=True):
     kind: Literal["hand-back"] = "hand-back"
-    pairs: list[Pair]
+    pairs: list[ClonePair]
 
     def describe(self) -> str:
         return (
@@ -258,9 +263,9 @@ class HandBack(Step, frozen=True):
         moves = _from_clones(self.pairs, {pair.index: pair.aliases for pair in self.pairs})
         return [*moves, *(pair.restore() for pair in self.pairs), *(pair.delete() for pair in self.pairs)]
 
-    def apply(self, run: Run) -> None:
-        hand_back(run, self.pairs)
+    def apply(self, execution: Execution) -> None:
+        hand_back(execution, self.pairs)
 
-    def committed(self, run: Run) -> bool:
-        # The change is made and verified, and undoing it would close an index that may have its readers back.
+    def committed(self, execution: Execution) -> bool:
+        # The change is made and verified. Undoing it would close an index whose aliases may already be back on it.
         return True

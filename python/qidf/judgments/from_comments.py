@@ -11,17 +11,17 @@ from qidf.cluster.request import Json
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.judgments.comments import functions_in, functions_of, relative_path, source_files
-from qidf.judgments.function_matching import Document, comment_in, holders
+from qidf.judgments.function_matching import IndexedText, comment_in, holders
 from qidf.judgments.history import names_of
+from qidf.judgments.index_scope import IndexScope
 from qidf.judgments.path_matching import MatchedFiles, match_files
 from qidf.judgments.queries import Query
 from qidf.judgments.result import Judgments, save_judgments
-from qidf.judgments.scope import Scope
 from qidf.judgments.selection import DEFAULT_LIMIT, FEWEST_WORDS, check_limit, fit_for_queries
 from qidf.judgments.writing import checked_beir_files
 
 
-class Place(NamedTuple):
+class FunctionPlace(NamedTuple):
     """Enough to find a function again. A large project's functions would not all fit in memory."""
 
     path: str
@@ -53,9 +53,9 @@ def judgments_from_comments(
     check_limit(limit)
     checked_beir_files(output)
     target = Target.resolve(connect(cluster), index, field)
-    scope = Scope.of(target, path_field, repo_field, filters)
+    scope = IndexScope.of(target, path_field, repo_field, filters)
     files = {relative_path(source, file): file for file in source_files(source)}
-    summaries = ((one.summary, Place(one.path, one.line, one.name)) for one in functions_in(source))
+    summaries = ((one.summary, FunctionPlace(one.path, one.line, one.name)) for one in functions_in(source))
     candidates = fit_for_queries(summaries, seed)
     if not candidates:
         raise QidfError(
@@ -65,7 +65,7 @@ def judgments_from_comments(
         )
     found = match_files(scope, files, names_of(source))
     matched = [place for place in candidates if place.path in found.documents]
-    judged: dict[Place, tuple[Query, list[str]]] = {}
+    judged: dict[FunctionPlace, tuple[Query, list[str]]] = {}
     tried = 0
     with progress.task("Finding the functions", min(limit, len(matched))) as advance:
         # Each round makes up for the functions that the one before could not find.
@@ -85,27 +85,27 @@ def judgments_from_comments(
 
 
 def _judge(
-    target: Target, found: MatchedFiles, source: Path, files: Mapping[str, Path], places: list[Place]
-) -> Iterator[tuple[Place, Query, list[str]]]:
+    target: Target, found: MatchedFiles, source: Path, files: Mapping[str, Path], places: list[FunctionPlace]
+) -> Iterator[tuple[FunctionPlace, Query, list[str]]]:
     by_file = defaultdict(set)
     for place in places:
         by_file[place.path].add(place)
     for path, wanted in by_file.items():
         documents = _documents(target, found.documents[path])
         for function in functions_of(source, files[path]):
-            place = Place(path, function.line, function.name)
+            place = FunctionPlace(path, function.line, function.name)
             if place in wanted and function.summary and (relevant := holders(function, documents)):
                 # A neighbouring chunk that holds the comment would otherwise take first place from the function.
                 held = {key: comment_in(document, function, key in relevant) for key, document in documents.items()}
                 yield place, Query(function.summary, {key: text for key, text in held.items() if text}), relevant
 
 
-def _documents(target: Target, keys: list[str]) -> dict[str, Document]:
+def _documents(target: Target, keys: list[str]) -> dict[str, IndexedText]:
     texts = {hit["_id"]: target.text_of(hit) for hit in target.with_ids(keys, texts=True)}
-    return {key: Document(texts[key]) for key in keys if key in texts}
+    return {key: IndexedText(texts[key]) for key in keys if key in texts}
 
 
-def _none_found(target: Target, found: MatchedFiles, example: Place) -> QidfError:
+def _none_found(target: Target, found: MatchedFiles, example: FunctionPlace) -> QidfError:
     path = example.path if example.path in found.documents else min(found.documents)
     text = "".join(document.text for document in _documents(target, found.documents[path][:1]).values())
     theirs = f"begins {text[:80]!r}" if text else "is not in the document's source"

@@ -9,10 +9,10 @@ from qidf.cluster.request import Json
 from qidf.cluster.target import Target, describe_readable
 from qidf.errors import QidfError
 from qidf.judgments.history import MOST_FILES, commits_in, names_of, tracked_files
+from qidf.judgments.index_scope import IndexScope
 from qidf.judgments.path_matching import match_files
 from qidf.judgments.queries import Query
 from qidf.judgments.result import Judgments, save_judgments
-from qidf.judgments.scope import Scope
 from qidf.judgments.selection import DEFAULT_LIMIT, FEWEST_WORDS, check_limit, fit_for_queries
 from qidf.judgments.writing import checked_beir_files
 
@@ -41,7 +41,7 @@ def judgments_from_git(
     indices = describe_readable(connected, index)
     # Paths are enough here, so the index need not have one obvious text field.
     target = Target.resolve(connected, index, field, indices) if field else Target(connected, index, indices, "")
-    scope = Scope.of(target, path_field, repo_field, filters)
+    scope = IndexScope.of(target, path_field, repo_field, filters)
     with progress.task("Reading the history"):
         files = set(tracked_files(repo))
         commits = fit_for_queries(((commit.message, commit) for commit in commits_in(repo)), seed)

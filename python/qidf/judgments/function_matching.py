@@ -18,7 +18,7 @@ def _spaced(words: list[str]) -> str:
     return f" {' '.join(words)} "
 
 
-class Document:
+class IndexedText:
     def __init__(self, text: str) -> None:
         self.text, self.words = text, WORD.findall(text)
         self._spaced = _spaced(self.words)
@@ -42,7 +42,7 @@ class Document:
         return self.text[self._spans[place[0]][0] : self._spans[place[-1]][1]]
 
 
-def holders(function: Function, documents: Mapping[str, Document]) -> list[str]:
+def holders(function: Function, documents: Mapping[str, IndexedText]) -> list[str]:
     """The documents that hold the function's signature and, of those, the most of its lines."""
     lines = [words for line in function.code.splitlines() if (words := WORD.findall(line))]
     if not lines:
@@ -61,7 +61,7 @@ def holders(function: Function, documents: Mapping[str, Document]) -> list[str]:
     return [key for key in found if merits[key] == max(merits.values())]
 
 
-def comment_in(document: Document, function: Function, is_holder: bool) -> str:
+def comment_in(document: IndexedText, function: Function, is_holder: bool) -> str:
     """The function's comment as far as the document holds it, in the document's own spelling, or ""."""
     comment = WORD.findall(function.comment)
     whole = list(document.places(comment))
@@ -75,7 +75,7 @@ def comment_in(document: Document, function: Function, is_holder: bool) -> str:
     return "\n".join(map(document.excerpt, places))
 
 
-def _at_an_edge(document: Document, comment: list[str]) -> list[range]:
+def _at_an_edge(document: IndexedText, comment: list[str]) -> list[range]:
     """The part of a comment that a chunk ends or begins with."""
     words, size = document.words, len(document.words)
     for length in range(min(len(comment), size), FEWEST_AT_AN_EDGE - 1, -1):

@@ -60,7 +60,7 @@ def folder_prefix(repo: Path) -> str:
 
 def commits_in(repo: Path) -> Iterator[Commit]:
     """The commits that describe a few files, newest first."""
-    #: For a name as the commits still to come spell it, the file's name at HEAD, or None if it has gone.
+    #: From a file's name in the older commits that are yet to be read, to its name at HEAD, or None if it is gone.
     now: dict[str, str | None] = {}
     for name, message, changes in _log(repo):
         # A file that only moved is not what the message is about.

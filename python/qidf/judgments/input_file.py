@@ -26,7 +26,7 @@ ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 PROGRESS_STEP = 2**20
 
 #: A line's number, as an editor shows it, and its text.
-Line = tuple[int, str]
+NumberedLine = tuple[int, str]
 
 
 def quoted(value: str) -> str:
@@ -72,7 +72,7 @@ class InputFile:
             if encoding in ENCODINGS[1:]:
                 self.remark(f"it is not UTF-8, and was read as {encoding}")
         lines, self._size = self._lines(parts), 0
-        first: list[Line] = []
+        first: list[NumberedLine] = []
         for line in lines:
             first.append(line)
             if len(first) == HEAD_LINES or self._size > LARGEST_WHOLE // 4:
@@ -82,7 +82,7 @@ class InputFile:
         #: The first lines that hold something.
         self.head = [line for line in first if line[1].strip()]
 
-    def _lines(self, parts: list[IO[bytes]]) -> Iterator[Line]:
+    def _lines(self, parts: list[IO[bytes]]) -> Iterator[NumberedLine]:
         number = reported = 0
         while parts:
             reader = io.TextIOWrapper(parts.pop(0), "utf-8-sig", errors="replace")
@@ -103,7 +103,7 @@ class InputFile:
                         raise _too_large(self.path)
                 yield number, line.rstrip("\n")
 
-    def filled_lines(self) -> Iterator[Line]:
+    def filled_lines(self) -> Iterator[NumberedLine]:
         return (line for line in self.lines if line[1].strip())
 
     def is_json_lines(self) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from qidf.errors import QidfError
 from qidf.judgments.input_file import InputFile, opened, quoted
 from qidf.judgments.qrels import qrels_in
-from qidf.judgments.queries import Entry, Query, entries_in
+from qidf.judgments.queries import Query, QueryEntry, entries_in
 
 Queries = str | PathLike[str] | Mapping[str, str | Query] | Iterable[str]
 Qrels = str | PathLike[str] | Mapping[str, Mapping[str, float]]
@@ -61,7 +61,7 @@ def load_sample(given: Queries, size: int, indices: Collection[str] = ()) -> Que
     kinds: set[str] = set()
 
     def drawn(file: InputFile) -> Iterator[tuple[float, int, Query | str]]:
-        """Each query after its lot. The lowest lots win, and those of searches on other indices are 1 or more."""
+        """Each query with a random priority. The lowest are kept, and a search on another index gets 1 or more."""
         for line, _, query, index in entries_in(file):
             text = query if isinstance(query, str) else query.text
             if len(text) > LONGEST_SAMPLED or not text.strip():
@@ -71,12 +71,12 @@ def load_sample(given: Queries, size: int, indices: Collection[str] = ()) -> Que
                 continue
             is_foreign = index is not None and index not in indices
             found[is_foreign] += 1
-            lot = chance()
-            # An install checks for kinds of query that it would break, however rare they are.
+            priority = chance()
+            # Keep the first query with each type of clause: an install checks for types that it would break.
             if not isinstance(query, str) and not query.kinds <= kinds and not is_foreign and len(kinds) < MOST_KINDS:
                 kinds.update(query.kinds)
-                lot = 0
-            yield lot + is_foreign, line, query
+                priority = 0
+            yield priority + is_foreign, line, query
 
     with opened(Path(given)) as file:
         sample = heapq.nsmallest(size, drawn(file), key=lambda drawn: drawn[0])
@@ -107,7 +107,7 @@ def load_judged(queries: Queries, qrels: Qrels) -> QuerySet:
     by_text: dict[str, str] = {}
     spelled = {" ".join(key.split()): key for key in grades}
 
-    def judged(entries: Iterable[Entry]) -> Iterator[Entry]:
+    def judged(entries: Iterable[QueryEntry]) -> Iterator[QueryEntry]:
         nonlocal unjudged, last_unjudged
         for line, key, query, index in entries:
             key = str(line) if key is None else key
@@ -145,7 +145,7 @@ def _as_query(query: Query | str) -> Query:
     return query if isinstance(query, Query) else Query(query)
 
 
-def _by_id(file: InputFile, entries: Iterable[Entry]) -> dict[str, Query]:
+def _by_id(file: InputFile, entries: Iterable[QueryEntry]) -> dict[str, Query]:
     queries: dict[str, Query] = {}
     for line, key, given, _ in entries:
         if key == "":

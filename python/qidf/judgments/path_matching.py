@@ -20,17 +20,20 @@ from qidf.cluster.dsl import LARGEST_PAGE, any_of
 from qidf.cluster.locations import ID
 from qidf.cluster.request import Json
 from qidf.errors import QidfError
-from qidf.judgments.scope import Scope, check_one_repository
+from qidf.judgments.index_scope import IndexScope, check_one_repository
 
 #: What follows a path in the name of one of its parts: `a.py#3`, `a.py:10-20`, `a.py::parse`, `a.py_chunk_3`.
-PART = re.compile(r"[#:@?]|[_-](?:chunk[_-]?)?\d+$")
+CHUNK_SUFFIX = re.compile(r"[#:@?]|[_-](?:chunk[_-]?)?\d+$")
 LONGEST_PATH = 4096
-#: An ending that more files share, such as `__init__.py`, says nothing of which folder was indexed.
+#: A path's ending is ignored if more source files than this share it, as with `__init__.py`.
 MOST_NAMESAKES = 50
 #: An index with more documents is first asked for the source's paths, and is scanned only if that finds too few.
 MOST_SCANNED = 20_000
-SHARE_LOOKED_UP, DOCUMENTS_SAMPLED, GUESSES = 0.25, 2000, 3
-#: Another repository that explains this share of what the best one does may be a fork, and the one that is meant.
+#: Too few is less than this share of the source's files.
+SHARE_LOOKED_UP = 0.25
+#: The paths are asked for as this many likeliest alignments in a sample of so many documents spell them.
+GUESSES, DOCUMENTS_SAMPLED = 3, 2000
+#: If a second repository matches this share of the files that the best one matches, either may be the source's.
 RIVAL_SHARE = 0.8
 #: A repository that is not named like the source must share this much of its documents, or of the source's files.
 SHARE_AMONG_OTHERS, SHARE_ALONE = 0.5, 0.1
@@ -67,7 +70,7 @@ class MatchedFiles:
     filters: tuple[Json, ...]
 
 
-def match_files(scope: Scope, paths: Collection[str], names: Iterable[str]) -> MatchedFiles:
+def match_files(scope: IndexScope, paths: Collection[str], names: Iterable[str]) -> MatchedFiles:
     """Find `paths` in the index. `names`, which the source goes by, decide between repositories that look alike."""
     names = {name.lower() for name in names}
     if not (total := scope.count()):
@@ -107,7 +110,7 @@ def match_files(scope: Scope, paths: Collection[str], names: Iterable[str]) -> M
     return MatchedFiles(scope.target.name, len(paths), best, documents, repo, scope.filters if repo else own.filters)
 
 
-def _choose(scope: Scope, counts: dict[Alignment, int], names: Collection[str]) -> Alignment:
+def _choose(scope: IndexScope, counts: dict[Alignment, int], names: Collection[str]) -> Alignment:
     """`counts` has the files that each alignment explains, the likeliest first."""
     best, most = next(iter(counts.items()))
     named = [one for one in counts if one.is_named(names) and counts[one] >= most * (0.5 if one.repo else RIVAL_SHARE)]
@@ -124,7 +127,7 @@ def _choose(scope: Scope, counts: dict[Alignment, int], names: Collection[str]) 
     return best
 
 
-def _unsure(scope: Scope, best: Alignment, evidence: str) -> QidfError:
+def _unsure(scope: IndexScope, best: Alignment, evidence: str) -> QidfError:
     if best.repo:
         step = f"If it is there, choose it with --filter on `{scope.locations.repo}`."
     else:
@@ -134,7 +137,7 @@ def _unsure(scope: Scope, best: Alignment, evidence: str) -> QidfError:
     return QidfError(f"qidf cannot tell which repository in `{scope.target.name}` is the source's. {evidence} {step}")
 
 
-def _repository_clause(scope: Scope, best: Alignment, found: int) -> Json | None:
+def _repository_clause(scope: IndexScope, best: Alignment, found: int) -> Json | None:
     """The clause for the repository that was chosen, which has `found` documents or more."""
     if best.repo:
         return scope.locations.repo_filter(best.repo)
@@ -148,7 +151,7 @@ def _repository_clause(scope: Scope, best: Alignment, found: int) -> Json | None
 class _Matches:
     """Every way in which each document could be a source file."""
 
-    def __init__(self, scope: Scope, paths: Collection[str]) -> None:
+    def __init__(self, scope: IndexScope, paths: Collection[str]) -> None:
         self._scope, self._paths, self._aligner = scope, paths, _Aligner(paths)
         #: A value of each field that may hold paths.
         self.examples: dict[str, str] = {}
@@ -174,7 +177,7 @@ class _Matches:
         spellings = {("", ""), *((f"{name}/", "") for name in names)}
         spellings |= {(one.added, one.removed) for one in list(self.counts())[:GUESSES]}
         values = {added + path.removeprefix(removed) for added, removed in spellings for path in self._paths}
-        # Only what is looked up may count: the sample has a few of a file's chunks, and would pass for all of them.
+        # Forget the sample's matches: it holds only some of a file's chunks, which would be taken for all of them.
         self._table.execute("DELETE FROM matches")
         with progress.task("Looking up paths", len(values)) as advance:
             for some in chunked(values, LARGEST_PAGE):
@@ -211,7 +214,7 @@ class _Aligner:
         if len(value) > LONGEST_PATH:
             return
         for spelling in {value, value.replace("\\", "/")}:
-            for path in (spelling, *(spelling[: part.start()] for part in PART.finditer(spelling))):
+            for path in (spelling, *(spelling[: part.start()] for part in CHUNK_SUFFIX.finditer(spelling))):
                 for start in (0, *(mark.end() for mark in re.finditer("[/:]", path))):
                     if path[start:] in self._paths:
                         yield path[:start], "", path[start:]

@@ -9,11 +9,11 @@ from more_itertools import spy
 
 from qidf.errors import QidfError
 from qidf.judgments.input_file import InputFile, parsed, quoted
-from qidf.judgments.tables import DOCUMENT_ID, QUERY_ID, Row, Table, by_plain_name, named, records_in
+from qidf.judgments.tables import DOCUMENT_ID, QUERY_ID, Row, TextTable, by_plain_name, named, records_in
 
-QUERY = (*QUERY_ID, "topic", "query", "querytext", "question")
-DOCUMENT = (*DOCUMENT_ID, "id", "path", "file")
-GRADE = ("grade", "relevance", "rel", "rating", "judgment", "judgement", "label", "relevancy", "relevant")
+QUERY_COLUMNS = (*QUERY_ID, "topic", "query", "querytext", "question")
+DOCUMENT_COLUMNS = (*DOCUMENT_ID, "id", "path", "file")
+GRADE_COLUMNS = ("grade", "relevance", "rel", "rating", "judgment", "judgement", "label", "relevancy", "relevant")
 GRADE_ENDS = re.compile(r"(relevan(t|ce|cy)|grade|rating|judge?ment|label|gain|stars|iscorrect)(score|level|value)?$")
 #: Columns that are known not to hold grades.
 NOT_GRADES = re.compile(
@@ -21,8 +21,8 @@ NOT_GRADES = re.compile(
     r"|lang|language|title|text|url|notes?|comments?|reason|explanation|date|time|timestamp|unnamed\d*|.*id|.*name)$"
 )
 NEGATIVE = re.compile(r"(ir|not|non)relevant|wrong|incorrect|bad|skip")
-WORDS = dict.fromkeys(("true", "yes", "y", "relevant", "wahr", "vrai", "verdadero"), 1)
-WORDS |= dict.fromkeys(("false", "no", "n", "irrelevant", "not relevant", "falsch", "faux", "falso"), 0)
+GRADE_WORDS = dict.fromkeys(("true", "yes", "y", "relevant", "wahr", "vrai", "verdadero"), 1)
+GRADE_WORDS |= dict.fromkeys(("false", "no", "n", "irrelevant", "not relevant", "falsch", "faux", "falso"), 0)
 UNRATED = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 NUMBER = re.compile(r"([+-]?(?:[0-9]{1,9}(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]{1,2})?) ?(%?)")
 THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
@@ -33,7 +33,7 @@ MOST_LEVELS = 7
 MOST_JUDGMENTS = 2_000_000
 
 #: A line number, a query's id, a document's id, and the grade that each judge gave, as written.
-Entry = tuple[int, str, str, Sequence[str]]
+JudgmentEntry = tuple[int, str, str, Sequence[str]]
 
 
 def qrels_in(file: InputFile) -> dict[str, dict[str, float]]:
@@ -42,7 +42,9 @@ def qrels_in(file: InputFile) -> dict[str, dict[str, float]]:
     if file.document is not None or file.is_json_lines():
         entries = _from_json(file)
     else:
-        entries = _from_table(table) if (table := Table.find(file, QUERY, DOCUMENT)) else _from_trec(file)
+        entries = (
+            _from_table(table) if (table := TextTable.find(file, QUERY_COLUMNS, DOCUMENT_COLUMNS)) else _from_trec(file)
+        )
     # Only where a comma marks decimals does a spreadsheet separate cells with semicolons.
     decimal_commas = table is not None and table.separator == ";"
     qrels: dict[str, dict[str, float]] = {}
@@ -66,7 +68,7 @@ def qrels_in(file: InputFile) -> dict[str, dict[str, float]]:
 
 def _value(written: str) -> float | None:
     if not (number := NUMBER.fullmatch(written := written.lower())):
-        return WORDS.get(written)
+        return GRADE_WORDS.get(written)
     value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
     return int(value) if value.is_integer() else value
 
@@ -84,7 +86,9 @@ def _grade(file: InputFile, line: int, written: str, decimal_commas: bool) -> fl
 def _grade_names(names: Sequence[str]) -> list[str]:
     """The names that say that they hold a grade, the surest first. Beside another, `score` is the engine's."""
     others = (name for name in names if GRADE_ENDS.search(name) and not NEGATIVE.search(name))
-    return list(dict.fromkeys([*(name for name in GRADE if name in names), *others, *{"score"}.intersection(names)]))
+    return list(
+        dict.fromkeys([*(name for name in GRADE_COLUMNS if name in names), *others, *{"score"}.intersection(names)])
+    )
 
 
 def _grade_columns(file: InputFile, line: int, names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
@@ -92,7 +96,7 @@ def _grade_columns(file: InputFile, line: int, names: Sequence[str], rows: Seque
     cells = {
         at: [row[at] for row in rows if at < len(row) and row[at].lower() not in UNRATED]
         for at, name in enumerate(names)
-        if name not in (*QUERY, *DOCUMENT) and not NOT_GRADES.match(name) and (name or at > 0)
+        if name not in (*QUERY_COLUMNS, *DOCUMENT_COLUMNS) and not NOT_GRADES.match(name) and (name or at > 0)
     }
     values = {at: [*map(_value, column)] for at, column in cells.items() if column}
     possible = [at for at in values if {*values[at]} != {None} or 1 < len({*cells[at]}) <= MOST_LEVELS]
@@ -104,7 +108,7 @@ def _grade_columns(file: InputFile, line: int, names: Sequence[str], rows: Seque
         if names.count(called[0]) > 1:
             raise file.problem(line, f"two columns are called `{called[0]}`. Remove or rename one.")
         chosen = [names.index(called[0])]
-        if called[0] not in GRADE and len(rivals := [name for name in called if name != "score"]) > 1:
+        if called[0] not in GRADE_COLUMNS and len(rivals := [name for name in called if name != "score"]) > 1:
             raise file.problem(line, f"`{rivals[0]}` and `{rivals[1]}` may both be grades. Rename one to `grade`.")
         if others := [at for at in possible if at not in chosen and None not in values[at]]:
             file.remark(f"the grades are from {listed(chosen)}, and not from {listed(others)}")
@@ -126,8 +130,10 @@ def _grade_columns(file: InputFile, line: int, names: Sequence[str], rows: Seque
     return possible
 
 
-def _from_rows(file: InputFile, line: int, names: list[str], rows: Iterator[Row]) -> Iterator[Entry]:
-    query, document = (next(names.index(name) for name in usual if name in names) for usual in (QUERY, DOCUMENT))
+def _from_rows(file: InputFile, line: int, names: list[str], rows: Iterator[Row]) -> Iterator[JudgmentEntry]:
+    query, document = (
+        next(names.index(name) for name in usual if name in names) for usual in (QUERY_COLUMNS, DOCUMENT_COLUMNS)
+    )
     first, rows = spy(rows, MOST_JUDGMENTS if not _grade_names(names) else 1000)
     columns = _grade_columns(file, line, names, [cells for _, cells in first])
     for number, cells in rows:
@@ -138,9 +144,9 @@ def _from_rows(file: InputFile, line: int, names: list[str], rows: Iterator[Row]
         yield number, cells[query], cells[document], [cells[at] for at in columns] or ["1"]
 
 
-def _from_table(table: Table) -> Iterator[Entry]:
-    rows = table.rows({"query id": table.column(QUERY)})
-    table.column(DOCUMENT)  # Refuses two columns of one name.
+def _from_table(table: TextTable) -> Iterator[JudgmentEntry]:
+    rows = table.rows({"query id": table.column(QUERY_COLUMNS)})
+    table.column(DOCUMENT_COLUMNS)  # Refuses two columns of one name.
     return _from_rows(table.file, table.header_line, table.header, rows)
 
 
@@ -148,25 +154,25 @@ def _written(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _from_json(file: InputFile) -> Iterator[Entry]:
+def _from_json(file: InputFile) -> Iterator[JudgmentEntry]:
     lines = ((number, record) for number, line in file.filled_lines() for record in records_in(parsed(line)))
     flat: list[tuple[int, dict[str, Any]]] = []
     for line, record in lines if file.document is None else enumerate(records_in(file.document), 1):
         if not isinstance(record, dict):
             raise file.problem(line, "it is not one whole JSON object. Repair or remove it.")
         values = by_plain_name(record)
-        query = named(values, QUERY)
+        query = named(values, QUERY_COLUMNS)
         if isinstance(query, dict | list | None):
             # ranx, pytrec_eval and MTEB: grades by query and document.
             for key, ratings in record.items():
                 yield from _from_ratings(file, line, key.strip(), ratings)
         elif "ratings" in values:
             yield from _from_ratings(file, line, _written(query), values["ratings"] or {})
-        elif named(values, DOCUMENT) is None:
+        elif named(values, DOCUMENT_COLUMNS) is None:
             raise file.problem(line, f'it has no "doc_id", but {quoted(", ".join(record))}. Rename its key.')
         elif isinstance(judges := values.get("judgements"), list):
             # A book from Quepid.
-            yield line, _written(query), _written(named(values, DOCUMENT)), [_rating(judge) for judge in judges]
+            yield line, _written(query), _written(named(values, DOCUMENT_COLUMNS)), [_rating(judge) for judge in judges]
         elif len(flat) <= MOST_JUDGMENTS:
             flat.append((line, values))
     if flat:
@@ -184,18 +190,23 @@ def _object(value: Any) -> Mapping[str, Any]:
     return by_plain_name(value) if isinstance(value, dict) else {}
 
 
-def _from_ratings(file: InputFile, line: int, query: str, ratings: Any) -> Iterator[Entry]:
+def _from_ratings(file: InputFile, line: int, query: str, ratings: Any) -> Iterator[JudgmentEntry]:
     if isinstance(ratings, dict):
         yield from ((line, query, document.strip(), [_rating(grade)]) for document, grade in ratings.items())
     elif isinstance(ratings, list):
         for one in ratings:
             values = _object(one)
-            yield line, query, _written(named(values, DOCUMENT) if values else one), [_rating(one) if values else "1"]
+            yield (
+                line,
+                query,
+                _written(named(values, DOCUMENT_COLUMNS) if values else one),
+                [_rating(one) if values else "1"],
+            )
     else:
         raise file.problem(line, f'{quoted(query)} has no grades by document, as in {{"q1": {{"src/app.py": 2}}}}.')
 
 
-def _from_trec(file: InputFile) -> Iterator[Entry]:
+def _from_trec(file: InputFile) -> Iterator[JudgmentEntry]:
     width = None
     for number, line in file.filled_lines():
         if line.lstrip().startswith("#"):

@@ -11,12 +11,12 @@ from more_itertools import split_before
 from qidf.cluster.request import Json
 from qidf.judgments.input_file import InputFile, parsed, quoted
 from qidf.judgments.logs import SearchCounter, SlowEntry, is_search_body, searched
-from qidf.judgments.tables import DOCUMENT_ID, QUERY_ID, Table, by_plain_name, named, records_in
+from qidf.judgments.tables import DOCUMENT_ID, QUERY_ID, TextTable, by_plain_name, named, records_in
 
 #: The version of what qidf keeps in a BEIR query's `metadata`, and the key that holds it. 2 added `repo` and `filter`.
 FORMAT, FORMAT_KEY = 2, "qidf_format"
-ID = (*QUERY_ID, "id", "topic", "num", "number")
-TEXT = (
+ID_COLUMNS = (*QUERY_ID, "id", "topic", "num", "number")
+TEXT_COLUMNS = (
     "querytext",
     "userquery",
     "text",
@@ -30,7 +30,7 @@ TEXT = (
     "q",
     "title",
 )
-RATED = ("ratings", *DOCUMENT_ID)
+RATING_KEYS = ("ratings", *DOCUMENT_ID)
 MSEARCH_HEADER = {"index", "preference", "routing", "search_type", "request_cache", "ignore_unavailable"}
 TABBED = re.compile(r" *(\S+) *\t(.*)")
 #: What programs put near the start of each line that they log: a time, a level, or a request.
@@ -56,10 +56,10 @@ class Query:
 
 #: A line number, an id (None where the line number serves), a query, and the index that a slow log says it was for.
 #: A log has millions of these, so they are plain tuples, and a query may be only its text.
-Entry = tuple[int, str | None, Query | str, str | None]
+QueryEntry = tuple[int, str | None, Query | str, str | None]
 
 
-def entries_in(file: InputFile) -> Iterator[Entry]:
+def entries_in(file: InputFile) -> Iterator[QueryEntry]:
     """The queries in the file's order. The format is told from the content, and the suffix settles doubts."""
     head, tabular = file.head, file.suffix in (".csv", ".tsv")
     if isinstance(file.document, dict | list) and (len(head) > 1 or file.suffix == ".json" or "{" in head[0][1]):
@@ -70,10 +70,10 @@ def entries_in(file: InputFile) -> Iterator[Entry]:
         return _from_slow_text(file)
     if not tabular and re.search(r"^[ \t]*<top>\s*<num>", "\n".join(line for _, line in head), re.I | re.M):
         return _from_topics(file)
-    table = Table.find(file, ID, TEXT) or Table.find(file, DOCUMENT_ID, TEXT)
+    table = TextTable.find(file, ID_COLUMNS, TEXT_COLUMNS) or TextTable.find(file, DOCUMENT_ID, TEXT_COLUMNS)
     if table and (tabular or _has_rows(table)):
         return _from_table(table)
-    table = Table.find(file, TEXT)
+    table = TextTable.find(file, TEXT_COLUMNS)
     # A log that is a table, such as `time,user,query`, has one under any name.
     is_regular = table and len(table.header) > 1 and table.header_line == head[0][0] and _has_rows(table)
     if table and (is_regular or (tabular and not _follows_a_row(table))):
@@ -100,19 +100,19 @@ def _mixes_bodies_and_texts(file: InputFile) -> bool:
     return any(map(is_search_body, records)) and any(not line.lstrip().startswith("{") for _, line in file.head)
 
 
-def _has_rows(table: Table) -> bool:
+def _has_rows(table: TextTable) -> bool:
     """In a log, `id, text` may be somebody's query. A header has rows of its own shape under it."""
     below = [table.separator in line for number, line in table.file.head if number > table.header_line]
     return 2 * sum(below) > len(below)
 
 
-def _follows_a_row(table: Table) -> bool:
+def _follows_a_row(table: TextTable) -> bool:
     """Whether the supposed header is rather a query, such as `title`, in a table that has no header."""
     above = next((line for number, line in table.file.head if number == table.header_line - 1), "")
     return sum(bool(cell.strip()) for cell in above.split(table.separator)) >= sum(map(bool, table.header))
 
 
-def _from_document(file: InputFile) -> Iterator[Entry]:
+def _from_document(file: InputFile) -> Iterator[QueryEntry]:
     reader = _RecordReader(file, is_log=False)
     for at, record in enumerate(records_in(file.document), 1):
         if isinstance(record, str):
@@ -127,14 +127,16 @@ def _is_texts_by_id(record: Any) -> bool:
     if not isinstance(record, dict) or not all(isinstance(value, str) for value in record.values()):
         return False
     return named(
-        by_plain_name(record), (*TEXT, "message", "msg", "level", "source")
+        by_plain_name(record), (*TEXT_COLUMNS, "message", "msg", "level", "source")
     ) is None and not SlowEntry.from_json(record)
 
 
-def _from_json_lines(file: InputFile) -> Iterator[Entry]:
+def _from_json_lines(file: InputFile) -> Iterator[QueryEntry]:
     records = [by_plain_name(record) for _, line in file.head if isinstance(record := parsed(line), dict)]
     # A log holds other events too, and may have been copied in mid-line. A set of queries with ids must be whole.
-    is_log = not all(named(record, ID) is not None and isinstance(named(record, TEXT), str) for record in records)
+    is_log = not all(
+        named(record, ID_COLUMNS) is not None and isinstance(named(record, TEXT_COLUMNS), str) for record in records
+    )
     reader = _RecordReader(file, is_log)
     for number, line in file.filled_lines():
         for record in records_in(parsed(line)):
@@ -145,7 +147,7 @@ class _RecordReader:
     def __init__(self, file: InputFile, is_log: bool) -> None:
         self._file, self._is_log, self._searches = file, is_log, SearchCounter()
 
-    def entries(self, line: int, record: Any) -> Iterator[Entry]:
+    def entries(self, line: int, record: Any) -> Iterator[QueryEntry]:
         file = self._file
         if not isinstance(record, dict):
             cause = (
@@ -156,9 +158,13 @@ class _RecordReader:
             yield from self.slow_entries(line, slow)
         elif not record.keys() <= MSEARCH_HEADER:
             values = by_plain_name(record)
-            given, text = named(values, ID), named(values, TEXT)
+            given, text = named(values, ID_COLUMNS), named(values, TEXT_COLUMNS)
             key = None if given is None else str(given).strip()
-            if isinstance(text, str) and not values.keys().isdisjoint(RATED) and values.keys().isdisjoint(QUERY_ID):
+            if (
+                isinstance(text, str)
+                and not values.keys().isdisjoint(RATING_KEYS)
+                and values.keys().isdisjoint(QUERY_ID)
+            ):
                 # As in a sheet of ratings, the text is the id.
                 key = text.strip()
             if is_search_body(record) and not isinstance(text, str):
@@ -172,7 +178,7 @@ class _RecordReader:
                 )
                 self._skip(line, 'records with no "query" or "text"', cause)
 
-    def slow_entries(self, line: int, slow: SlowEntry) -> Iterator[Entry]:
+    def slow_entries(self, line: int, slow: SlowEntry) -> Iterator[QueryEntry]:
         if (body := slow.body()) is None:
             self._file.skipped["lines whose search is cut short"] += 1
             return
@@ -191,7 +197,7 @@ class _RecordReader:
         self._file.first_problem = self._file.first_problem or self._file.problem(line, cause)
 
 
-def _from_body(file: InputFile, line: int, key: str | None, body: Json) -> Iterator[Entry]:
+def _from_body(file: InputFile, line: int, key: str | None, body: Json) -> Iterator[QueryEntry]:
     text, kinds = searched(body)
     if text or key:
         yield line, key, Query(text, kinds=kinds), None
@@ -216,7 +222,7 @@ def _with_metadata(file: InputFile, line: int, text: str, metadata: Any) -> Quer
     return Query(text, leave_out, repo=None if repo in (None, "") else str(repo), filters=clauses)
 
 
-def _from_slow_text(file: InputFile) -> Iterator[Entry]:
+def _from_slow_text(file: InputFile) -> Iterator[QueryEntry]:
     reader = _RecordReader(file, is_log=True)
     for number, line in file.filled_lines():
         if slow := SlowEntry.from_text(line):
@@ -225,7 +231,7 @@ def _from_slow_text(file: InputFile) -> Iterator[Entry]:
             file.skipped["lines that are not of the search slow log"] += 1
 
 
-def _from_topics(file: InputFile) -> Iterator[Entry]:
+def _from_topics(file: InputFile) -> Iterator[QueryEntry]:
     # Classic topics close no tag, and a title may itself hold angle brackets.
     end = r"(?=</?(?:top|num|title|desc|narr|dom|con|def|fac|smry|head)>|\Z)"
     for lines in split_before(file.lines, lambda line: "<top>" in line[1].lower()):
@@ -241,8 +247,8 @@ def _from_topics(file: InputFile) -> Iterator[Entry]:
             yield lines[0][0], number[1].strip(), words, None
 
 
-def _from_table(table: Table) -> Iterator[Entry]:
-    text, key, document = table.column(TEXT), table.column(ID), table.column(DOCUMENT_ID)
+def _from_table(table: TextTable) -> Iterator[QueryEntry]:
+    text, key, document = table.column(TEXT_COLUMNS), table.column(ID_COLUMNS), table.column(DOCUMENT_ID)
     assert text is not None
     if document is not None and (key is None or (table.header[key] == "id" and key > document)):
         # A sheet of ratings names each query by its text, and so serves as both files.
@@ -251,7 +257,7 @@ def _from_table(table: Table) -> Iterator[Entry]:
         yield line, str(number) if key is None else cells[key], cells[text], None
 
 
-def _from_tabbed(file: InputFile) -> Iterator[Entry]:
+def _from_tabbed(file: InputFile) -> Iterator[QueryEntry]:
     for number, line in file.filled_lines():
         if not (cells := TABBED.match(line)):
             raise file.problem(number, f"{quoted(line)} is not an id, a tab and a text, as most lines are. Fix it.")
@@ -264,7 +270,7 @@ def _from_tabbed(file: InputFile) -> Iterator[Entry]:
         yield number, key, text, None
 
 
-def _from_plain_lines(file: InputFile) -> Iterator[Entry]:
+def _from_plain_lines(file: InputFile) -> Iterator[QueryEntry]:
     for number, line in file.lines:
         if (text := line.strip()).startswith("{") and is_search_body(body := parsed(text)):
             yield from _from_body(file, number, None, body)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from qidf.judgments.input_file import InputFile, Line, quoted
+from qidf.judgments.input_file import InputFile, NumberedLine, quoted
 
 SEPARATORS = "\t,;|"
 #: How far down a header is looked for, under titles and notes.
@@ -58,7 +58,7 @@ def records_in(value: Any) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     file: InputFile
     separator: str
     header_line: int
@@ -66,7 +66,7 @@ class Table:
     header: list[str]
 
     @classmethod
-    def find(cls, file: InputFile, *required: Sequence[str]) -> "Table | None":
+    def find(cls, file: InputFile, *required: Sequence[str]) -> "TextTable | None":
         """The table under the first line that has a different column for each of the `required` sets of names."""
         for number, line in file.head:
             if number > HEADER_WITHIN_LINES or len(line) > LONGEST_HEADER:
@@ -113,7 +113,7 @@ class Table:
 
     def _cells(self) -> Iterator[Row]:
         body = (line for line in self.file.lines if line[0] > self.header_line)
-        current: list[Line] = []
+        current: list[NumberedLine] = []
 
         def texts() -> Iterator[str]:
             for line in body:

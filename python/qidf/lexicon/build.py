@@ -20,7 +20,7 @@ from qidf.lexicon.file import LexiconFile, alias_filter
 from qidf.lexicon.layout import LEXICON, Origin
 from qidf.lexicon.reading import Selection, ShardReader, unread_shards
 from qidf.outputs import check_output
-from qidf.statistics.shuffled import sampled_texts
+from qidf.statistics.random_order import sampled_texts
 
 #: Merging this many takes about 2 GiB.
 MOST_TERMS = 50_000_000

@@ -20,7 +20,7 @@ from qidf.text.parts import pieces_of
 from qidf.text.words import KEY_BYTES, LONGEST_WORD, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
 
 #: A term with more parts is a hash or encoded data.
-MOST_PARTS, USUAL_PARTS = 24, 8
+MOST_PARTS_IN_TERM, USUAL_PARTS = 24, 8
 #: The rows and labels of this many words of code take no more memory than a term does.
 WORDS_PER_TERM = 60
 SHORTEST_PIECE = 3
@@ -190,7 +190,7 @@ class Tally:
                 own = packed_keys(term)
             else:
                 own = b"".join(map(packed_keys, term.translate(WORDS_ONLY).split()))
-            if len(own) <= MOST_PARTS * KEY_BYTES:
+            if len(own) <= MOST_PARTS_IN_TERM * KEY_BYTES:
                 keys.frombytes(own)
                 names.append(term)
             ends.append(len(keys))

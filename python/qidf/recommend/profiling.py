@@ -6,7 +6,7 @@ from qidf.cluster.target import Target
 from qidf.errors import ClusterError
 from qidf.recommend.profile import SAMPLED_DOCUMENTS, IndexProfile, index_profile
 from qidf.statistics.analysis import query_terms
-from qidf.statistics.shuffled import sampled_texts
+from qidf.statistics.random_order import sampled_texts
 from qidf.statistics.vectors import analyzed, length_of
 
 

@@ -14,7 +14,7 @@ from qidf.judgments.filters import FilterCounts, with_filters
 from qidf.judgments.loading import QuerySet
 from qidf.judgments.queries import Query
 from qidf.metrics.ranking import Grades, ndcg, recall, reciprocal_rank
-from qidf.statistics.shuffled import Shuffled
+from qidf.statistics.random_order import RandomOrder
 from qidf.weighting import Floats
 
 MOST_QUERIES = 100_000
@@ -64,7 +64,7 @@ class Judged:
             )
         found = list(map(Address.of, target.with_ids(relevant)))
         if not found:
-            theirs = next(Shuffled(target, target.whole).addresses(1)).id
+            theirs = next(RandomOrder(target, target.whole).addresses(1)).id
             raise QidfError(
                 f"None of the {len(relevant):,} relevant documents is in `{target.name}`. The judgments have the id "
                 f"{relevant[0]!r}; the index has {theirs!r}. Judgments must use its `_id`."

@@ -16,13 +16,14 @@ from qidf.cluster.request import Json
 from qidf.errors import ClusterError, QidfError
 from qidf.statistics.standard import TOKEN
 
-#: At a token a character, a piece stays under the engines' default of 1,024 clauses. N-grams may need shorter ones.
+#: A text is analyzed in pieces. Even if each character is a token, a piece stays under the engines' default limit of
+#: 1,024 clauses. N-grams may need shorter pieces.
 PIECE_CHARACTERS, SHORTEST_PIECE = 1000, 8
 LONGEST_QUERY = 1_000_000
 #: A generous length for a word and what follows it.
-CHARACTERS_PER_WORD = 20
-#: Python and Java disagree on white space beyond these.
-WORDS = re.compile(r"[^ \t\n\r]+").findall
+MOST_CHARACTERS_PER_WORD = 20
+#: Only at these four: Python and Java disagree on which other characters are white space.
+split_at_spaces = re.compile(r"[^ \t\n\r]+").findall
 #: A word, or one character of Chinese, Japanese or Korean.
 _LIKELY_TERM = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")
 _TOO_MANY_CLAUSES = re.compile("maxClauseCount|too.many.(nested.)?clauses")
@@ -54,7 +55,7 @@ def shortened(text: str, words: int) -> str:
     """The start of a text, as far as its first `words` words. A Chinese character counts as one."""
     if len(text) <= words:
         return text
-    start = text[: words * CHARACTERS_PER_WORD]
+    start = text[: words * MOST_CHARACTERS_PER_WORD]
     excess = next(islice(_LIKELY_TERM.finditer(start), words, None), None)
     return start[: excess.start()] if excess else start
 
@@ -129,7 +130,7 @@ def query_stacks(
         # Both engines refuse a profile under document-level security, each with a status and words of its own.
         if not re.search(r"\bprofil(ed|ing)\b", str(error), re.IGNORECASE):
             raise
-        return [Counter(Stack((word,), analyzed=False) for word in WORDS(text)) for text in texts]
+        return [Counter(Stack((word,), analyzed=False) for word in split_at_spaces(text)) for text in texts]
     counts: list[Counter[Stack]] = [Counter() for _ in texts]
     for (at, _), reply in zip(work, replies, strict=True):
         counts[at].update(_stacks_in(reply, field))

@@ -18,7 +18,7 @@ from qidf.weighting import paper_q
 WANTED_ERROR = 0.009
 #: A few documents hold most of the hapaxes, so a small sample would understate its own error.
 FEWEST_DOCUMENTS, FIRST_DOCUMENTS, MOST_DOCUMENTS = 100, 1500, 20_000
-MOST_TOKENS = 1_500_000
+MOST_SAMPLED_TOKENS = 1_500_000
 DF_BINS = (1, 2, 10, 100, 1000)
 
 
@@ -49,14 +49,15 @@ def hapax_density(sample: Sample) -> HapaxDensity:
     numbers, frequencies = map(np.concatenate, zip(*sample.documents, strict=True))
     if sample.is_whole:
         return HapaxDensity(float(np.sum(sample.df == 1) / frequencies.sum()), 0.0)
-    candidate = sample.held_by() == 1
+    candidate = sample.df_in_sample() == 1
     checked, is_hapax = candidate & sample.looked_up, sample.df == 1
     share, rate = (checked.sum() / candidate.sum(), is_hapax[checked].mean()) if checked.any() else (1.0, 0.0)
-    # Each candidate counts as the average one, and those that were checked correct that for the rest.
-    worth = candidate * rate + checked * (is_hapax - rate) / share
+    # A candidate is a term that one sampled document holds. Each counts as `rate` of a hapax, and the error of that on
+    # the checked candidates is scaled up to stand for the unchecked ones.
+    hapax_estimate = candidate * rate + checked * (is_hapax - rate) / share
     drawn = len(sample.documents)
     owner = np.repeat(np.arange(drawn), [len(terms) for terms, _ in sample.documents])
-    hapaxes, tokens = np.bincount(owner, worth[numbers], drawn), np.bincount(owner, frequencies, drawn)
+    hapaxes, tokens = np.bincount(owner, hapax_estimate[numbers], drawn), np.bincount(owner, frequencies, drawn)
     density, read = hapaxes.sum() / tokens.sum(), drawn / sample.shards.live
     # Reading more of the index removes the error from the documents not drawn, but not from the terms not checked.
     of_documents = drawn * np.var(hapaxes - density * tokens, ddof=1)
@@ -70,7 +71,7 @@ def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
     if exact:
         sample.read_all()
         return sample
-    most = max(FEWEST_DOCUMENTS, min(MOST_DOCUMENTS, int(MOST_TOKENS / shards.mean_length)))
+    most = max(FEWEST_DOCUMENTS, min(MOST_DOCUMENTS, int(MOST_SAMPLED_TOKENS / shards.mean_length)))
     sample.draw(min(FIRST_DOCUMENTS, most))
     while not sample.is_whole and (drawn := len(sample.documents)) < most:
         if (error := hapax_density(sample).error_in_q) <= WANTED_ERROR:
@@ -79,7 +80,7 @@ def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
         needed = 1 / ((1 / drawn - 1 / shards.live) * (WANTED_ERROR / error) ** 2 + 1 / shards.live)
         # One odd document can inflate the error, so grow by steps.
         wanted = min(most, 3 * drawn, math.ceil(1.1 * needed))
-        # Past half of the index, reading the rest costs less than looking terms up, which is then needless.
+        # If half of the index is needed, read all of it: that gives every df, and costs less than looking terms up.
         if shards.live <= min(2 * needed, most):
             wanted = shards.live
         sample.draw(wanted - drawn)

@@ -14,16 +14,16 @@ from qidf.cluster.client import concurrently
 from qidf.cluster.dsl import has_field, term_query
 from qidf.cluster.searching import Address, requestfuls, scan, search
 from qidf.cluster.target import Target
+from qidf.statistics.random_order import HITS_PER_PAGE, RandomOrder
 from qidf.statistics.shards import Counts, ShardStatistics
-from qidf.statistics.shuffled import PAGE, Shuffled
 from qidf.statistics.vectors import term_vectors, unreadable
 
 FEWEST_LOOKED_UP = 2000
-#: The tokens of an ordinary function.
+#: In tokens: the length of an ordinary function.
 USUAL_LENGTH = 60
 #: Beyond this, a `filters` aggregation slows down faster than it saves requests.
 TERMS_PER_RECOUNT = 250
-#: A term is recounted if this many dead copies of one document could explain its df.
+#: A term's df is checked by a search if this many deleted versions of one document could explain it.
 REWRITES_ALLOWED_FOR = 8
 
 
@@ -47,14 +47,16 @@ class Sample:
         #: A look-up costs a seek in every shard, so only a random share of the terms may get one.
         self.looked_up = np.zeros(0, dtype=np.bool_)
         self.is_whole = False
-        self._shuffled = Shuffled(shards.target, shards.target.whole)
+        self._random_documents = RandomOrder(shards.target, shards.target.whole)
 
     def draw(self, count: int) -> None:
         """Add up to `count` more random documents."""
         wanted = len(self.documents) + count
         known = len(self.vocabulary)
         self._read(
-            self._shuffled.addresses(count), "Sampling documents", min(count, self.shards.live - len(self.documents))
+            self._random_documents.addresses(count),
+            "Sampling documents",
+            min(count, self.shards.live - len(self.documents)),
         )
         if len(self.documents) < wanted or len(self.documents) >= self.shards.live:
             self._take_as_whole()
@@ -63,9 +65,9 @@ class Sample:
 
     def _look_up(self, known: int) -> None:
         """Find the df of the terms after the first `known`."""
-        held = self.held_by()
-        # This share balances the cost of more look-ups against that of more documents. A long document has many
-        # terms, which tell much the same.
+        held = self.df_in_sample()
+        # The share of terms to look up balances the cost of more look-ups against that of more documents. It is lower
+        # for long documents, where each further term adds less to the estimate.
         cost = len(self.shards.shards) * max(self.shards.mean_length / USUAL_LENGTH, 1)
         share = max(1.3 / math.sqrt(cost), FEWEST_LOOKED_UP / len(self.vocabulary))
         new = list(islice(self.vocabulary, known, None))
@@ -73,22 +75,26 @@ class Sample:
         df = np.zeros(len(new), dtype=np.int64)
         df[chosen] = self._live_df(list(compress(new, chosen)), held[known:][chosen])
         self.df, self.looked_up = np.concatenate([self.df, df]), np.concatenate([self.looked_up, chosen])
-        # Every other term borrows the df of one that about as many sampled documents hold.
+        # A term that was not looked up gets the df of a looked-up term that about as many sampled documents hold.
         order = np.argsort(held, kind="stable")
-        lenders = np.flatnonzero(self.looked_up[order])
-        self.df[order] = self.df[order[lenders[np.searchsorted(lenders[:-1], np.arange(len(order)))]]]
+        looked_up_at = np.flatnonzero(self.looked_up[order])
+        self.df[order] = self.df[order[looked_up_at[np.searchsorted(looked_up_at[:-1], np.arange(len(order)))]]]
 
     def read_all(self) -> None:
         target = self.shards.target
-        body = {"query": has_field(target.field), "size": PAGE, "_source": False}
+        body = {"query": has_field(target.field), "size": HITS_PER_PAGE, "_source": False}
         with closing(scan(target.cluster, target.whole, body)) as pages:
             self._read((Address.of(hit) for page in pages for hit in page), "Reading every document", self.shards.live)
         self._take_as_whole()
 
     def _take_as_whole(self) -> None:
-        self.is_whole, self.df, self.looked_up = True, self.held_by(), np.ones(len(self.vocabulary), dtype=np.bool_)
+        self.is_whole, self.df, self.looked_up = (
+            True,
+            self.df_in_sample(),
+            np.ones(len(self.vocabulary), dtype=np.bool_),
+        )
 
-    def held_by(self) -> Counts:
+    def df_in_sample(self) -> Counts:
         """How many of the sampled documents hold each term."""
         return np.bincount(np.concatenate([terms for terms, _ in self.documents]), minlength=len(self.vocabulary))
 

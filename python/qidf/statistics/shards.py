@@ -16,12 +16,12 @@ from qidf.cluster.request import Json, Request, path
 from qidf.cluster.searching import hits_of, requestfuls, search, total_of
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
-from qidf.statistics.vectors import BARE, artificial
+from qidf.statistics.vectors import TERMS_ONLY, artificial_document
 
 Counts = NDArray[np.int64]
 TERMS_PER_REQUEST = 5000
 MOST_SHARDS = 2000
-STATISTICS: Json = BARE | {"term_statistics": True, "field_statistics": True}
+STATISTICS: Json = TERMS_ONLY | {"term_statistics": True, "field_statistics": True}
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,9 @@ def statistics_requests(
             # Serverless hosts take no `preference`, and one shard needs none.
             place = {"routing": shard.routing} if shard.routing else in_shard(shard.number) if index.shards > 1 else {}
             params = {"fields": target.field} | STATISTICS | place
-            yield Request("POST", path(name_of(index.name), "_termvectors"), params, _holding(target, batch, shard))
+            yield Request(
+                "POST", path(name_of(index.name), "_termvectors"), params, _document_with(target, batch, shard)
+            )
 
 
 def routed(target: Target, shards: Sequence[Shard]) -> Flow[list[Shard]]:
@@ -127,15 +129,18 @@ def routed(target: Target, shards: Sequence[Shard]) -> Flow[list[Shard]]:
 
 
 def routed_statistics_requests(target: Target, shards: Sequence[Shard], terms: Sequence[str]) -> Iterator[Request]:
-    """As `statistics_requests`, but one for all the shards of an index. Only a routing can steer each document."""
+    """As `statistics_requests`, but one for all the shards of an index.
+
+    `shards` come from `routed`: within one request, only a routing can send each document to a shard of its own.
+    """
     for index, own in groupby(shards, lambda shard: shard.index):
-        body = {"docs": [_holding(target, terms, shard) | {"routing": shard.routing} for shard in own]}
+        body = {"docs": [_document_with(target, terms, shard) | {"routing": shard.routing} for shard in own]}
         params = {"fields": target.field} | STATISTICS
         yield Request("POST", path(target.indices[index].name, "_mtermvectors"), params, body)
 
 
-def _holding(target: Target, terms: Sequence[str], shard: Shard) -> Json:
-    return artificial(target, terms, shard.index) | {"per_field_analyzer": {target.field: "keyword"}}
+def _document_with(target: Target, terms: Sequence[str], shard: Shard) -> Json:
+    return artificial_document(target, terms, shard.index) | {"per_field_analyzer": {target.field: "keyword"}}
 
 
 def vector_in(reply: Json, field: str) -> Json:

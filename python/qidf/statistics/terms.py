@@ -9,11 +9,12 @@ from more_itertools import flatten
 from qidf.cluster.flow import Flow, run
 from qidf.cluster.target import Index, Target
 from qidf.memo import OVERHEAD, Memo
-from qidf.statistics.analysis import WORDS, Stack, query_stacks, shortened
+from qidf.statistics.analysis import Stack, query_stacks, shortened, split_at_spaces
 from qidf.statistics.standard import standard_terms
 
-#: `by word` is an analyzer whose terms for a word never depend on the word's neighbours.
-Kind = Literal["standard", "by word", "by text"]
+#: How a query's terms are found. `standard`: by qidf itself. `by word`: the engine is asked once for each word, since a
+#: word's terms never depend on its neighbours. `by text`: the engine is asked for each whole text.
+AnalyzerKind = Literal["standard", "by word", "by text"]
 WORDWISE_ANALYZERS = {"standard", "simple", "whitespace", "stop", "pattern", "english", "snowball", "classic"}
 WORDWISE_TOKENIZERS = {"standard", "whitespace", "letter", "lowercase", "classic", "uax_url_email"}
 WORDWISE_FILTERS = {
@@ -26,7 +27,7 @@ MOST_NEW_WORDS = 48
 MOST_ASKED_WORDS = 3000
 
 
-def _kind(index: Index, field: str) -> Kind:
+def _analyzer_kind(index: Index, field: str) -> AnalyzerKind:
     if "index.uuid" not in index.settings:
         return "by text"
     analysis = {key.removeprefix("index.analysis."): value for key, value in index.settings.items()}
@@ -51,18 +52,20 @@ def _kind(index: Index, field: str) -> Kind:
 
 
 class Analysis:
+    """A field's search analyzer."""
+
     def __init__(self, target: Target, room: int = 0) -> None:
-        """`room` is for a cache, in bytes."""
-        kinds = {_kind(index, target.field) for index in target.indices}
+        """`room` is the most bytes that its cache may take."""
+        kinds = {_analyzer_kind(index, target.field) for index in target.indices}
         kind = kinds.pop() if len(kinds) == 1 else "by text"
         # Asking word by word pays only where the answers are kept.
-        self._kind = "by text" if kind == "by word" and not room else kind
+        self._analyzer_kind = "by text" if kind == "by word" and not room else kind
         self._target = target
         self._memo: Memo[Counter[Stack]] = Memo(room, lambda stacks: OVERHEAD * len(stacks))
 
     @property
     def is_standard(self) -> bool:
-        return self._kind == "standard"
+        return self._analyzer_kind == "standard"
 
     def stacks(self, texts: Sequence[str]) -> list[Counter[Stack]]:
         """`analyze`, through the target's own cluster."""
@@ -90,14 +93,14 @@ class Analysis:
 
     def _split(self, text: str) -> tuple[Counter[Stack], list[str]]:
         """The terms that are known without the cluster, and the pieces of the text that are not."""
-        if self._kind == "by text":
+        if self._analyzer_kind == "by text":
             return Counter(), [text]
-        if self._kind == "standard" and (terms := standard_terms(text)) is not None:
+        if self._analyzer_kind == "standard" and (terms := standard_terms(text)) is not None:
             return Counter(Stack((term,)) for term in terms), []
         stacks: Counter[Stack] = Counter()
         words = []
-        for word in WORDS(text):
-            if self._kind == "standard" and (terms := standard_terms(word)) is not None:
+        for word in split_at_spaces(text):
+            if self._analyzer_kind == "standard" and (terms := standard_terms(word)) is not None:
                 stacks.update(Stack((term,)) for term in terms)
             else:
                 words.append(word)

@@ -15,23 +15,23 @@ TOKENS_PER_REQUEST = 40_000
 DOCUMENTS_PER_REQUEST = 400
 #: JSON spells a character in up to six bytes, so a request with this many stays under 10 MiB.
 LONGEST_SENT = 1_700_000
-#: A position takes 300 bytes of memory, so those of a longer document are not read.
+#: Positions are read only for documents of up to this many tokens, since each takes 300 bytes of memory.
 MOST_POSITIONS = 200_000
-BARE = {"positions": False, "offsets": False, "payloads": False, "field_statistics": False}
+TERMS_ONLY = {"positions": False, "offsets": False, "payloads": False, "field_statistics": False}
 
 
 def batch_size(mean_length: float) -> int:
     return max(1, min(DOCUMENTS_PER_REQUEST, int(TOKENS_PER_REQUEST / max(mean_length, 1))))
 
 
-def artificial(target: Target, values: Sequence[str] | str, index: int = 0) -> Json:
+def artificial_document(target: Target, values: Sequence[str] | str, index: int = 0) -> Json:
     """A document that is not in the index, with `values` in the target's field."""
     chosen = target.indices[index]
     return {"doc": _timestamp(chosen) | {chosen.fields[target.field].root: values}}
 
 
 def _timestamp(index: Index) -> Json:
-    """A data stream refuses a document without one. A reader knows a stream's index only by its name."""
+    """A data stream refuses a document with no timestamp. With read rights, only an index's name shows a stream."""
     if not (index.data_stream or ".ds-" in index.name):
         return {}
     dates = [name for name, field in index.fields.items() if field.type in ("date", "date_nanos")]
@@ -42,7 +42,7 @@ def _timestamp(index: Index) -> Json:
 
 
 def _options(target: Target, positions: bool) -> Json:
-    return {"fields": target.field} | BARE | {"positions": positions}
+    return {"fields": target.field} | TERMS_ONLY | {"positions": positions}
 
 
 def _terms_in(documents: Iterable[Json], field: str) -> list[Json]:
@@ -66,7 +66,9 @@ def analyzed(target: Target, texts: Iterable[str], positions: bool = False) -> I
         body = {"docs": [document | routing for document in batch]}
         return target.cluster.read(Request("POST", place, {"realtime": False} | _options(target, positions), body))
 
-    for batch in requestfuls((artificial(target, text[:LONGEST_SENT]) for text in texts), DOCUMENTS_PER_REQUEST):
+    for batch in requestfuls(
+        (artificial_document(target, text[:LONGEST_SENT]) for text in texts), DOCUMENTS_PER_REQUEST
+    ):
         try:
             reply = read(batch)
         except ClusterError as error:

@@ -8,12 +8,12 @@ from qidf.cluster.searching import SAME_COPIES, Address, hits_of, search
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError
 
-PAGE = 5000
-FIRST_LOOK = 8
+HITS_PER_PAGE = 5000
+TEXTS_TO_GAUGE_SIZE = 8
 SAMPLE_CHARACTERS = 8_000_000
 
 
-class Shuffled:
+class RandomOrder:
     """Each call goes on from where the one before stopped."""
 
     def __init__(self, target: Target, name: str) -> None:
@@ -24,7 +24,7 @@ class Shuffled:
         target = self._target
         body = _random_order(target) | {"_source": False, "track_total_hits": False}
         params = {"preference": SAME_COPIES} if target.takes_preference else {}
-        size = min(PAGE, target.largest_page)
+        size = min(HITS_PER_PAGE, target.largest_page)
         for start in range(0, count, size):
             page = {"size": min(size, count - start)} | self._after
             found = hits_of(search(target.cluster, self._name, body | page, **params))
@@ -47,16 +47,16 @@ def _random_order(target: Target) -> Json:
 def sampled_texts(target: Target, most: int) -> list[str]:
     """The texts of up to `most` random documents; of fewer, where they are large; of none, without `_source`."""
     # A role may cover an alias and not the indices behind it.
-    drawn = list(Shuffled(target, target.name).addresses(most))
+    drawn = list(RandomOrder(target, target.name).addresses(most))
 
     def texts_of(some: list[Address]) -> list[str]:
         found = {Address.of(hit): hit for hit in target.with_ids((address.id for address in some), texts=True)}
         return [target.text_of(found[address]) for address in some if address in found]
 
     try:
-        first = texts_of(drawn[:FIRST_LOOK])
+        first = texts_of(drawn[:TEXTS_TO_GAUGE_SIZE])
     except ClusterError as error:
         if "_source is disabled" in str(error):
             return []
         raise
-    return first + texts_of(drawn[FIRST_LOOK : SAMPLE_CHARACTERS * len(first) // (1 + sum(map(len, first)))])
+    return first + texts_of(drawn[TEXTS_TO_GAUGE_SIZE : SAMPLE_CHARACTERS * len(first) // (1 + sum(map(len, first)))])

@@ -16,19 +16,20 @@ from qidf.cluster.searching import count, hits_of, scan, search
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 
-PAGE = 2000
+HITS_PER_SCROLL = 2000
 INDEX = "_index"
 #: Fields that tell copies of one repository apart.
 COPY_NAME = re.compile(r"(^|[._])(branch|ref|version|revision|release|tenant)(_?name|_?id)?$|^_index$", re.I)
 FILES_CHECKED, DOCUMENTS_CHECKED, VALUES_CHECKED = 40, 100, 5
 #: A repository's own value is on at least this share of its matched files.
 USUAL_SHARE = 0.7
-#: A value marks another repository if the share of its documents that were matched is lower by this much.
+#: A field's value marks another repository if its documents match source files less often than those with the usual
+#: value do, by this share or more.
 FOREIGN_GAP = 0.3
 
 
 @dataclass(frozen=True)
-class Scope:
+class IndexScope:
     #: Its field is empty where any document will do.
     target: Target
     locations: LocationFields
@@ -39,7 +40,7 @@ class Scope:
     @classmethod
     def of(
         cls, target: Target, path_field: str | None, repo_field: str | None, filters: Json | Sequence[Json] | None
-    ) -> "Scope":
+    ) -> "IndexScope":
         # With `dynamic: false`, a source holds fields that the mapping does not.
         hits = hits_of(search(target.cluster, target.name, {"_source": [path_field]})) if path_field else []
         if path_field and any(values_at(hit.get("_source"), path_field) for hit in hits):
@@ -67,7 +68,11 @@ class Scope:
         return count(self.target.cluster, self.target.name, self._query(*clauses))
 
     def pages(self, *clauses: Json) -> Iterator[list[Json]]:
-        body = {"query": self._query(*clauses), "size": PAGE, "_source": self.locations.source_paths or False}
+        body = {
+            "query": self._query(*clauses),
+            "size": HITS_PER_SCROLL,
+            "_source": self.locations.source_paths or False,
+        }
         with closing(scan(self.target.cluster, self.target.name, body)) as pages:
             yield from pages
 
@@ -78,17 +83,17 @@ class Scope:
         return hits_of(search(self.target.cluster, self.target.name, body | {"_source": source}))
 
 
-def check_one_repository(scope: Scope, documents: Mapping[str, list[str]]) -> None:
-    """Refuse where a file's documents are not its chunks, but namesakes that some other field tells apart."""
-    # The files that repositories have in common lie near the top.
+def check_one_repository(scope: IndexScope, documents: Mapping[str, list[str]]) -> None:
+    """Refuse where the documents at one path are not a file's chunks, but files of several repositories or branches."""
+    # Shallow paths first: files that repositories share, such as README.md, lie near the top of the tree.
     shared = sorted((path for path, ids in documents.items() if len(ids) > 1), key=lambda path: path.count("/"))
     if not shared:
         return
     paths = {*shared[:FILES_CHECKED], *list(documents)[:: -(-len(documents) // FILES_CHECKED)]}
     path_of = {key: path for path in paths for key in documents[path][:DOCUMENTS_CHECKED]}
-    said, text = orjson.dumps(scope.filters).decode(), scope.target.field and scope.target.source_paths
+    filters_as_text, text = orjson.dumps(scope.filters).decode(), scope.target.field and scope.target.source_paths
     exact = scope.keywords | {INDEX: INDEX}
-    fields = [name for name in exact if name not in (scope.locations.path, *text) and f'"{name}' not in said]
+    fields = [name for name in exact if name not in (scope.locations.path, *text) and f'"{name}' not in filters_as_text]
     hits = scope.sample(len(path_of), {"ids": {"values": list(path_of)}}, fields=fields)
     matched = {key for ids in documents.values() for key in ids}
 
@@ -106,7 +111,8 @@ def check_one_repository(scope: Scope, documents: Mapping[str, list[str]]) -> No
         if not (mixed := sorted(path for path in values if len(values[path]) > 1)):
             continue
         if not COPY_NAME.search(field):
-            # Chunks differ too, in their kinds and names. But those say nothing of whether a document is the source's.
+            # One file's chunks may differ in a field too, such as a symbol's name. Refuse only if one value is on most
+            # of the source's files, and the documents with another value match source files far less often.
             own, usual = files_with.most_common(1)[0]
             others = sorted({value for path in mixed for value in values[path]} - {own})[:VALUES_CHECKED]
             if usual < USUAL_SHARE * len(values) or own in ("0", "1"):

@@ -12,17 +12,18 @@ from qidf.cluster.engine import PARALLEL_COLLECTION, PARALLEL_FROM_DOCUMENTS
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import search, total_of
 from qidf.cluster.target import Index
-from qidf.install.checks import READ_ONLY_ROUTE, lacking, skipped
+from qidf.install.checks import READ_ONLY_ROUTE, names_lacking, skipped_check
 from qidf.install.plan import Finding
 from qidf.install.steps import AdjustCluster
 from qidf.similarity.record import Settings, records_of
 
 
 def is_off(settings: admin.ClusterSettings) -> bool:
+    """Whether Elasticsearch's parallel collection is turned off for the whole cluster."""
     return settings.get(PARALLEL_COLLECTION, "true") == "false"
 
 
-def is_exposed(cluster: Cluster, indices: list[Index], settings: admin.ClusterSettings) -> bool:
+def would_use_threads(cluster: Cluster, indices: list[Index], settings: admin.ClusterSettings) -> bool:
     """Whether Elasticsearch would search one of these indices' shards on several threads."""
     if not cluster.engine.collects_in_parallel or is_off(settings):
         return False
@@ -38,7 +39,7 @@ def is_exposed(cluster: Cluster, indices: list[Index], settings: admin.ClusterSe
     return False
 
 
-EXPOSED = Finding(
+THREADED_SHARD = Finding(
     message="Elasticsearch searches a shard of this size on several threads, where a scripted similarity can give "
     f"wrong scores. Either use {READ_ONLY_ROUTE}, or let qidf turn {PARALLEL_COLLECTION} off for the whole cluster; "
     "that is recorded, and rollback restores it.",
@@ -67,8 +68,12 @@ def relying_on_switch(cluster: Cluster) -> tuple[dict[str, dict[str, Settings]],
     indices = (Index(name, about["settings"], {}) for name, about in (reply or {}).items())
     found = {i.name: r.previous_cluster for i in indices for r in records_of(i).values() if r.previous_cluster}
     # A wildcard leaves out the indices that the role may not see, and says nothing of them.
-    return found, [unseen_installs(cluster)] if reply is None or lacking(cluster, "view_index_metadata", ["*"]) else []
+    return found, [unseen_installs(cluster)] if reply is None or names_lacking(
+        cluster, "view_index_metadata", ["*"]
+    ) else []
 
 
 def unseen_installs(cluster: Cluster) -> Finding:
-    return skipped(cluster, f"which installs rely on {PARALLEL_COLLECTION} being off", "`view_index_metadata` on `*`")
+    return skipped_check(
+        cluster, f"which installs rely on {PARALLEL_COLLECTION} being off", "`view_index_metadata` on `*`"
+    )

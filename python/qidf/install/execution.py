@@ -1,4 +1,4 @@
-"""What a step works with while a plan runs."""
+"""What a step works with while a plan is being applied or undone."""
 
 import time
 from collections.abc import Callable
@@ -10,18 +10,18 @@ from qidf.errors import QidfError
 
 
 @dataclass
-class Run:
+class Execution:
     cluster: Cluster
-    #: Keeps the lock alive. While a plan goes forward, it also raises once the run must stop.
-    tick: Callable[[], None]
-    #: What the operator must see to, though the run went on.
+    #: Keeps the lock alive. While a plan is being applied, it also raises after Ctrl-C or past `deadline`.
+    heartbeat: Callable[[], None]
+    #: Problems that did not stop the change, but that the operator must fix.
     warnings: list[str] = field(default_factory=list)
     #: When writes must be let through again, by `time.monotonic`.
     deadline: float | None = None
 
     def change(self, request: Request) -> Json:
         """Send a change once, and insist that the cluster acknowledges it."""
-        self.tick()
+        self.heartbeat()
         reply = self.cluster.send(request)
         if not reply.get("acknowledged") or reply.get("errors"):
             raise QidfError(f"The cluster did not acknowledge {request.method} {request.path}. Check its health.")
@@ -30,7 +30,7 @@ class Run:
     def wait_for(self, ready: Callable[[], bool], seconds: float) -> bool:
         end, pause = time.monotonic() + seconds, 0.02
         while not ready():
-            self.tick()
+            self.heartbeat()
             if time.monotonic() > end:
                 return False
             time.sleep(pause)
