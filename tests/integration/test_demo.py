@@ -50,7 +50,8 @@ def test_a_comment_that_is_a_query_is_cut_from_its_file_and_tests_are_indexed(tm
     passed_over = {".env": "SECRET=1", "node_modules/a.js": "a()", "door.png": b"\x89PNG\0", "empty.py": ""}
     write(tmp_path, {"door.py": DOOR} | kept | passed_over)
     corpus = read_corpus(tmp_path)
-    assert (corpus.query_source, corpus.queries) == ("doc comments", [("Swings the door open.", ["door.py"])])
+    assert corpus.query_source == "doc comments"
+    assert corpus.queries == [("door.py:1:open_door", "Swings the door open.", ["door.py"])]
     assert corpus.files == {"door.py": "def open_door():\r\n    \r\n    return hinge\r\n"} | kept
 
 
@@ -63,7 +64,7 @@ def test_queries_come_from_a_history_that_is_long_enough_also_in_a_subfolder(tmp
     commit(tmp_path, "Rewrite all the notes", {"notes.md": "Other notes."})
     corpus = read_corpus(tmp_path / "src")
     assert (corpus.query_source, len(corpus.queries)) == ("git history", FEWEST_COMMITS + 1)
-    assert ("Add the door and the notes", ["door.py"]) in corpus.queries
+    assert ("Add the door and the notes", ["door.py"]) in [query[1:] for query in corpus.queries]
     assert corpus.files == {"door.py": DOOR, "hinge.py": f"oil = {FEWEST_COMMITS - 1}"}
 
 
@@ -82,7 +83,7 @@ def test_the_figures_are_those_of_real_requests_and_the_users_own_settings_are_i
         bm25, _, gateway = (stage.ndcg for stage in demo.stages)
         assert 0 < bm25 < gateway
         assert (bm25, gateway) == (measured(demo.cluster_url), measured(demo.gateway_url))
-    assert "with the lexicon" in (tmp_path / "report.html").read_text()
+    assert all(words in (tmp_path / "report.html").read_text() for words in ("with the lexicon", "doc comments"))
     with pytest.raises(urllib3.exceptions.HTTPError):
         urllib3.request("GET", demo.gateway_url, retries=False)
 

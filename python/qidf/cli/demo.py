@@ -32,9 +32,10 @@ def show(demo: Demo) -> None:
         f"The {demo.queries:,} queries are {ABOUT_QUERIES[demo.query_source]} "
         "Nobody typed them, and your users' searches may gain more or less."
     )
-    recipe = demo.recommendation.recipe
-    chosen = "left BM25 alone" if recipe.is_bm25 else f"chose {recipe}, and was rolled back before the gateway's turn"
-    paragraph(f"From the index alone, the install {chosen}.")
+    if (advice := demo.recommendation).recipe.is_bm25:
+        paragraph(f"The install left BM25 alone. {advice.reason}")
+    else:
+        paragraph(f"From the index alone, the install chose {advice.recipe}. It was rolled back for the gateway.")
 
     example = demo.example
     say(f"\nOne request, picked for its gain, that should find {' or '.join(example.answers)}:", bold=True)

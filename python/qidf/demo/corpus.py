@@ -27,6 +27,8 @@ MOST_FILES, MOST_CHARACTERS = 100_000, 500 * 2**20
 
 
 class JudgedQuery(NamedTuple):
+    #: As `qidf judgments` names a query, so that the report says what kind it is.
+    id: str
     text: str
     #: The paths of the files that answer it.
     answers: list[str]
@@ -93,16 +95,18 @@ def _from_history(folder: Path, prefix: str, files: dict[str, str]) -> Iterator[
     for commit in commits:
         changed = (path.removeprefix(prefix) for path in commit.paths if path.startswith(prefix))
         if answers := [path for path in changed if path in files]:
-            yield JudgedQuery(commit.message[:QUERY_CHARACTERS], answers)
+            yield JudgedQuery(commit.hash, commit.message[:QUERY_CHARACTERS], answers)
 
 
 def _cut_from_comments(folder: Path, files: dict[str, str]) -> Iterator[JudgedQuery]:
     """Each query's comment is removed from `files`, since it would otherwise find its own file trivially."""
-    documented = ((one.summary, (one.path, one.summary, one.comment)) for one in functions_in(folder))
-    for path, summary, comment in fit_for_queries(documented, seed=0):
+    documented = (
+        (one.summary, (one.path, one.line, one.name, one.summary, one.comment)) for one in functions_in(folder)
+    )
+    for path, line, name, summary, comment in fit_for_queries(documented, seed=0):
         if comment in files.get(path, ""):
             text, query = files[path].replace(comment, ""), summary[:QUERY_CHARACTERS]
             # The file may say the same again, as in the comment of a class or a module.
             if not IndexedText(text).holds(WORD.findall(summary)):
                 files[path] = text
-                yield JudgedQuery(query, [path])
+                yield JudgedQuery(f"{path}:{line}:{name}", query, [path])

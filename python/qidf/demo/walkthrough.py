@@ -105,14 +105,14 @@ def demo_on(url: str, index: str, corpus: Corpus, report: Path) -> Iterator[Demo
         build_lexicon(cluster, index, lexicon := Path(scratch) / "demo.lexicon")
         with running_gateway(url, index, lexicon) as gateway_url:
             rankings.append(_search(gateway_url, index, corpus.queries, STAGES[2]))
-            texts = {str(number): query.text for number, query in enumerate(corpus.queries)}
-            qrels = {str(n): {ids[path]: 1 for path in query.answers} for n, query in enumerate(corpus.queries)}
+            texts = {query.id: query.text for query in corpus.queries}
+            qrels = {query.id: {ids[path]: 1 for path in query.answers} for query in corpus.queries}
             evaluation = evaluate_q(cluster, index, queries=texts, qrels=qrels, lexicon=lexicon, sweep_only=True)
             write_report(evaluation, report)
             yield Demo(
                 source=corpus.folder,
                 files=len(ids),
-                queries=len(texts),
+                queries=len(corpus.queries),
                 query_source=corpus.query_source,
                 recommendation=plan.recommendation,
                 stages=_stages(corpus.queries, rankings),
