@@ -117,8 +117,9 @@ def test_the_lines_of_an_msearch_that_are_not_ranked_keep_their_bytes():
         ("/code/_search?explain=true&explain=false", JSON, b"{}", "unknown_option"),
         ("/code/_msearch", JSON, b"{}\n{}", "not_json"),
         ("/code/_msearch", JSON, b"\n{}\n", "not_json"),
+        ("/code/_msearch", JSON, b"{}\n{}\n" * 1001, "too_large"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_request_that_cannot_be_read_with_certainty_is_passed_on(target, headers, body, reason):
     with pytest.raises(PassOn, match=reason):

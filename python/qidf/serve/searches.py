@@ -13,6 +13,8 @@ from qidf.cluster.request import Json
 
 #: A body that is larger than this, as sent or unpacked, or that nests more deeply, is passed on.
 LARGEST_BODY_BYTES, DEEPEST_BODY = 1024 * 1024, 50
+#: So is an `_msearch` of more searches than this, which would occupy a worker for many seconds.
+MOST_SEARCHES = 1000
 SEARCH_PATH = re.compile(r"(?:/([^/]+))?/_(m?)search/?")
 #: A search with any other option is passed on. That includes `q`, `scroll`, `format` and `verbose_pipeline`.
 KNOWN_OPTIONS = frozenset(
@@ -25,6 +27,8 @@ KNOWN_OPTIONS = frozenset(
 )
 #: The options that decide which shards answer and how they score, and so go with qidf's own searches too.
 SHARD_OPTIONS = ("routing", "preference", "search_type")
+#: These add to a reply, and change none of its hits.
+COSTLY_KEYS = ("aggregations", "aggs", "docvalue_fields", "fields", "highlight", "script_fields", "stored_fields")
 OTHER_FORMATS = re.compile("yaml|cbor|smile", re.IGNORECASE)
 
 
@@ -46,18 +50,15 @@ class CallerSearch:
         return {name: str(self.options[name]) for name in SHARD_OPTIONS if self.options.get(name)}
 
     def ask_for_ids_alone(self) -> None:
-        for key in ("aggregations", "aggs", "docvalue_fields", "fields", "script_fields", "stored_fields", "suggest"):
+        for key in COSTLY_KEYS:
             self.body.pop(key, None)
-        self.body.pop("highlight", None)
         self.body["_source"] = False
 
     def check(self) -> None:
         """Raise `PassOn` for an option that is unknown, or that would show the caller the rewritten query."""
         if not self.options.keys() <= KNOWN_OPTIONS:
             raise PassOn("unknown_option")
-        if self.options.get("sort", "_score") not in ("_score", "_score:desc") and not str(
-            self.options["sort"]
-        ).startswith(("_score,", "_score:desc,")):
+        if str(self.options.get("sort", "_score")).partition(",")[0] not in ("_score", "_score:desc"):
             raise PassOn("sorted")
         if _is_on(self.options.get("explain")) or _is_on(self.body.get("profile")):
             raise PassOn("explain")
@@ -103,6 +104,8 @@ class SearchRequest:
         lines = body.split(b"\n")
         if lines.pop() or len(lines) % 2 or not all(lines):
             raise PassOn("not_json")
+        if len(lines) > 2 * MOST_SEARCHES:
+            raise PassOn("too_large")
         searches = []
         for position, line in enumerate(lines[::2]):
             header = _decoded(line)
