@@ -1,6 +1,6 @@
 """recommend-q, install-similarity and evaluate on the go set, each beside its baseline.
 
-    python -m benchmarks.main_job DATASETS [--url URL] [--only quality,sampling,latency,downtime,sweep]
+    python -m benchmarks.main_job DATASETS [--url URL] [--only quality,sampling,downtime,sweep]
 
 QIDF_TEST_VERSION chooses the throwaway cluster's version.
 """
@@ -15,8 +15,7 @@ from benchmarks.baselines import install_and_search, match_many, scan_term_vecto
 from benchmarks.corpora import Corpus, drop, load, write
 from benchmarks.harness import arguments, cluster_of, qidf, seconds, side_by_side, table
 from benchmarks.racing import times_away
-from qidf import evaluate_q, install_similarity, recommend_q
-from qidf.cluster.request import Request, path
+from qidf import evaluate_q, recommend_q
 from qidf.cluster.searching import hits_of
 from qidf.metrics.ranking import ndcg
 from qidf.recommend.sweep import PLAIN_GRID
@@ -37,7 +36,7 @@ def quality(cluster, url, corpus, documents):
     for shards in (1, 5, 20):
         load(cluster, INDEX, documents.items(), shards)
         rows.append([shards, "BM25", *measured(cluster, INDEX, texts, grades)])
-        forms = [(q, form) for q in ("auto", 0.5) for form in ("lucene", "rsj")] + [(0.05, "lucene")]
+        forms = [(0.5, "lucene"), (0.5, "rsj"), (0.05, "lucene")]
         for q, form in forms if shards == 1 else [(0.5, "lucene")]:
             qidf(url, "install-similarity", INDEX, "--q", q, "--idf", form, "--yes")
             rows.append([shards, f"--q {q} --idf {form}", *measured(cluster, INDEX, texts, grades)])
@@ -60,24 +59,6 @@ def sampling(cluster, url, corpus, documents):
         cells = (f"{took:.2f} s ({took / scan:.2f})" for took in times)
         rows.append([f"{shards} shards, {rewritten:.0%} rewritten", *qs, f"{scan:.2f} s", *cells, f"{command():.0f}"])
     table(["index", "sampled q_paper", "exact", "scan", "API (of scan)", "CLI (of scan)", "MiB"], rows)
-
-
-def latency(cluster, url, corpus, documents):
-    texts, plain = list(corpus.judged("dev")[0].values()), f"{INDEX}-bm25"
-    for index in (plain, INDEX):
-        load(cluster, index, documents.items())
-        cluster.send(Request("POST", path(index, "_forcemerge"), {"max_num_segments": 1}))
-    install_similarity(cluster, INDEX)
-    times = {plain: [], INDEX: []}
-    for _ in range(6):
-        for text in texts:
-            for index, taken in times.items():
-                search = Request("POST", path(index, "_search"), body={"query": {"match": {"text": text}}})
-                taken.append(seconds(partial(cluster.send, search)))
-    # The first half warms the JVM.
-    before, after = (1000 * statistics.mean(taken[len(taken) // 2 :]) for taken in times.values())
-    table(["BM25", "installed", "ratio"], [[f"{before:.2f} ms", f"{after:.2f} ms", f"{after / before:.2f}"]])
-    drop(cluster, plain)
 
 
 def downtime(cluster, url, corpus, documents):
@@ -115,7 +96,7 @@ def sweep(cluster, url, corpus, documents):
 
 
 def main():
-    parts = {part.__name__: part for part in (quality, sampling, latency, downtime, sweep)}
+    parts = {part.__name__: part for part in (quality, sampling, downtime, sweep)}
     options = arguments(__doc__, only={"flag": True, "default": ",".join(parts)})
     corpus = Corpus(options.datasets / "go")
     with cluster_of(options) as cluster:

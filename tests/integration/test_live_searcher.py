@@ -277,6 +277,10 @@ def test_hosts_that_refuse_some_requests_give_the_same_ranking(lab, code, refuse
 
     texts = list(code[1].values())[:4]
     with Relay(lab.url, host) as relay:
-        results = Searcher(relay.url, alias).search_many(texts)
+        automatic = Searcher(relay.url, alias).search(texts[0])
+        # A preset weighs a term's repeats, which only term vectors tell. Plain q-log needs none.
+        results = Searcher(relay.url, alias, q=automatic.q).search_many(texts)
+    unrefused = Searcher(lab.url, alias).search(texts[0])
+    assert (automatic.q, automatic.hits[0].id) == (unrefused.q, unrefused.hits[0].id)
     for result, expected in zip(results, Searcher(lab.url, alias, q=results[0].q).search_many(texts), strict=True):
         assert [(hit.id, hit.score) for hit in result.hits] == [(hit.id, hit.score) for hit in expected.hits]
