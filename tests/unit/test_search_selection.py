@@ -7,7 +7,7 @@ from qidf.memo import OVERHEAD, Memo
 from qidf.search.budget import tokens_in
 from qidf.search.field import weighted_fields
 from qidf.search.passages import WIDEST_LINE, best_passages, joined, matching_lines
-from qidf.search.plan import ENOUGH_HITS, LIGHT, Plan, Term
+from qidf.search.plan import ENOUGH_HITS, PRUNED_BELOW, Plan, Term
 
 
 def test_a_token_is_four_characters_rounded_up():
@@ -36,7 +36,7 @@ def test_pruning_drops_only_light_known_terms_and_only_with_enough_hits_in_hand(
     terms, kept = plan.terms, plan.kept
     for term in (term for term in terms if term not in kept):
         assert term.df
-        assert term.weight < LIGHT * terms[0].weight
+        assert term.weight < PRUNED_BELOW * terms[0].weight
         assert max(other.df for other in kept) >= ENOUGH_HITS
 
 

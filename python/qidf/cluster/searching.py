@@ -22,7 +22,7 @@ SCROLL_TIME = "5m"
 Piece = TypeVar("Piece")
 
 
-class Address(NamedTuple):
+class DocumentAddress(NamedTuple):
     """What it takes to read one document again."""
 
     index: str  # type: ignore[assignment]
@@ -30,7 +30,7 @@ class Address(NamedTuple):
     routing: str | None = None
 
     @classmethod
-    def of(cls, hit: Json) -> "Address":
+    def of(cls, hit: Json) -> "DocumentAddress":
         return cls(hit["_index"], hit["_id"], hit.get("_routing"))
 
     def in_request(self) -> Json:

@@ -12,7 +12,7 @@ from qidf.cluster.mapping import Field, choose_field, fields_of, source_paths, v
 from qidf.cluster.process_local import lazy
 from qidf.cluster.read_only_mapping import mappings_from_field_caps
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import Address, count, hits_of, result_window_in, search, search_many
+from qidf.cluster.searching import DocumentAddress, count, hits_of, result_window_in, search, search_many
 from qidf.errors import ClusterError, QidfError
 
 #: The engines refuse a request line of more than 4 KiB.
@@ -224,17 +224,17 @@ class Target:
             yield from hits_of(reply)
 
     def read_each(
-        self, endpoint: str, addresses: Sequence[Address], params: Json, options: Json | None = None
+        self, endpoint: str, addresses: Sequence[DocumentAddress], params: Json, options: Json | None = None
     ) -> list[Json]:
         """What `_mget` or `_mtermvectors` gives for each document, in order. `options` go with each."""
-        found: dict[Address, Json] = {}
+        found: dict[DocumentAddress, Json] = {}
         for index, own in map_reduce(addresses, lambda address: address.index).items():
             body = {"docs": [address.in_request() | (options or {}) for address in own]}
             request = Request("POST", path(self.name_of(index), endpoint), {"realtime": False} | params, body)
             found.update(zip(own, self.cluster.read(request)["docs"], strict=True))
         return [found[address] for address in addresses]
 
-    def sources_of(self, addresses: Sequence[Address], fields: Sequence[str]) -> list[Json]:
+    def sources_of(self, addresses: Sequence[DocumentAddress], fields: Sequence[str]) -> list[Json]:
         """Each document with those fields of its source, or with none if it is gone."""
         return self.read_each("_mget", addresses, {}, {"_source": fields})
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qidf.cluster.searching import Address
+from qidf.cluster.searching import DocumentAddress
 from qidf.errors import QidfError, UnreachableError
 from qidf.evaluate.depth import DEPTHS, deep_recall
 from qidf.evaluate.reindexing import estimate_reindexed
@@ -36,7 +36,7 @@ class Comparison:
         self._sweep, self._target, self._form = sweep, sweep.analyzed.target, form
         self._leaves_out = any(query.leave_out for query in sweep.judged.queries)
         #: The tokens of each document that has been read so far.
-        self._sizes: dict[Address, int] = {}
+        self._sizes: dict[DocumentAddress, int] = {}
         self.recipe = sweep.recipes[choice.row]
         target = self._target
         self.command = None if self.recipe.is_bm25 else self.recipe.install_command(target.name, target.field, form)

@@ -7,7 +7,7 @@ import numpy as np
 from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.searching import Address
+from qidf.cluster.searching import DocumentAddress
 from qidf.evaluate.result import DeepRecall
 from qidf.evaluate.routes import Contender
 from qidf.metrics.ranking import Grades, recall, recall_within
@@ -21,20 +21,20 @@ DEPTHS = (10, 100, 400, 1600)
 QUERIES_AT_ONCE = 500
 
 
-def _down_to_last_relevant(ranking: list[Address], grades: Grades) -> list[Address]:
+def _down_to_last_relevant(ranking: list[DocumentAddress], grades: Grades) -> list[DocumentAddress]:
     return ranking[: max((at for at, address in enumerate(ranking, 1) if grades.get(address.id, 0) > 0), default=0)]
 
 
-def _misses_some(ranking: list[Address], grades: Grades) -> bool:
+def _misses_some(ranking: list[DocumentAddress], grades: Grades) -> bool:
     return sum(grade > 0 for grade in grades.values()) > sum(grades.get(a.id, 0) > 0 for a in ranking)
 
 
-def deep_recall(sweep: Sweep, route: Contender, sizes: dict[Address, int]) -> DeepRecall:
+def deep_recall(sweep: Sweep, route: Contender, sizes: dict[DocumentAddress, int]) -> DeepRecall:
     """`sizes` has the tokens of each document that has been read so far, and gains those that this reads."""
     analyzed, grades = sweep.analyzed, sweep.judged.grades
     results = []
 
-    def measure(addresses: Iterable[Address]) -> None:
+    def measure(addresses: Iterable[DocumentAddress]) -> None:
         new = list(dict.fromkeys(address for address in addresses if address not in sizes))
         sizes.update(zip(new, map(tokens_in, texts_of(analyzed.target, new, analyzed.shards.mean_length)), strict=True))
 

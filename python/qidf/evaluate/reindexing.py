@@ -11,7 +11,7 @@ from more_itertools import chunked
 from qidf import progress
 from qidf.cluster.dsl import LARGEST_PAGE, everything, filtered, has_field
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, count, scan
+from qidf.cluster.searching import DocumentAddress, count, scan
 from qidf.cluster.target import Target
 from qidf.evaluate.identifiers import Postings, term_counts
 from qidf.evaluate.routes import Contender
@@ -33,21 +33,21 @@ class ReindexEstimate(NamedTuple):
     share_read: float
 
 
-def _everything(sweep: Sweep) -> Iterator[tuple[Address, str]]:
+def _everything(sweep: Sweep) -> Iterator[tuple[DocumentAddress, str]]:
     shards = sweep.analyzed.shards
     target = shards.target
     body: Json = {"query": has_field(target.field), "size": 5 * batch_size(shards.mean_length)}
     with closing(scan(target.cluster, target.name, body | {"_source": target.source_paths})) as pages:
-        yield from ((Address.of(hit), target.text_of(hit)) for page in pages for hit in page)
+        yield from ((DocumentAddress.of(hit), target.text_of(hit)) for page in pages for hit in page)
 
 
-def _rivals(sweep: Sweep, others: Sequence[Contender]) -> list[Address]:
+def _rivals(sweep: Sweep, others: Sequence[Contender]) -> list[DocumentAddress]:
     """The documents that matter most: the relevant ones, and those that rank high by another route."""
     tops = (top[:3] for route in others for top in route.tops)
     return list(dict.fromkeys(chain(sweep.judged.relevant, *tops)))
 
 
-def _matching(target: Target, filters: Sequence[Json], addresses: list[Address]) -> Floats:
+def _matching(target: Target, filters: Sequence[Json], addresses: list[DocumentAddress]) -> Floats:
     """1 for each document that passes the filters, and 0 for the others."""
     if not filters:
         return np.ones(len(addresses))
@@ -58,20 +58,22 @@ def _matching(target: Target, filters: Sequence[Json], addresses: list[Address])
     else:
         ids = chunked((address.id for address in addresses), LARGEST_PAGE)
         searches = [filtered(query, {"ids": {"values": some}}) for some in ids]
-    passing: set[Address] = set()
+    passing: set[DocumentAddress] = set()
     for search in searches:
         body = {"query": search, "size": LARGEST_PAGE, "_source": False}
         with closing(scan(target.cluster, target.name, body)) as pages:
-            passing.update(Address.of(hit) for page in pages for hit in page)
+            passing.update(DocumentAddress.of(hit) for page in pages for hit in page)
     return np.array([address in passing for address in addresses], dtype=np.float64)
 
 
-def estimate_reindexed(sweep: Sweep, others: Sequence[Contender], sizes: dict[Address, int]) -> ReindexEstimate | None:
+def estimate_reindexed(
+    sweep: Sweep, others: Sequence[Contender], sizes: dict[DocumentAddress, int]
+) -> ReindexEstimate | None:
     """None where the index keeps no sources to analyze. Notes the tokens of each document that it reads in `sizes`."""
     shards, queries, formula = sweep.analyzed.shards, sweep.analyzed.queries, sweep.formulas[0][0]
     if not any(sampled_texts(shards.target, 8)):
         return None
-    addresses: list[Address] = []
+    addresses: list[DocumentAddress] = []
     if shards.live * shards.mean_length <= MOST_TOKENS:
         certain, total, documents = shards.live, shards.live, _everything(sweep)
     else:
@@ -112,7 +114,7 @@ def estimate_reindexed(sweep: Sweep, others: Sequence[Contender], sizes: dict[Ad
             score[rows] += weight * saturation(tf, lengths[rows], mean_length, formula.k1, formula.b)
         return score
 
-    tops: list[list[Address]] = [[] for _ in queries]
+    tops: list[list[DocumentAddress]] = [[] for _ in queries]
     rankings: list[list[str]] = [[] for _ in queries]
     for filters, places in by_filters(queries):
         allowed = _matching(shards.target, filters, addresses)

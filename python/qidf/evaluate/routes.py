@@ -10,7 +10,7 @@ import numpy as np
 from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.searching import Address
+from qidf.cluster.searching import DocumentAddress
 from qidf.evaluate.result import RouteName
 from qidf.judgments.filters import by_filters
 from qidf.recommend.sweep import Sweep
@@ -22,7 +22,7 @@ from qidf.weighting import Floats, Formula
 
 K1_GRID, B_GRID = (0.2, 0.5, 0.9, 1.2, 2.0), (0.1, 0.3, 0.5, 0.75, 0.9, 1.0)
 SEARCHES_AT_ONCE = 200
-Rankings = list[list[Address]]
+Rankings = list[list[DocumentAddress]]
 #: The rankings of some queries, by their positions, down to a depth.
 Ranker = Callable[[Sequence[int], int], Rankings]
 
@@ -92,13 +92,13 @@ def _searched(sweep: Sweep, searcher: Searcher, label: str, positions: Sequence[
                 texts, leave_out = [queries[at].text for at in batch], [queries[at].leave_out for at in batch]
                 results = searcher.search_many(texts, depth, filters=filters, source=False, leave_out=leave_out)
                 for at, result in zip(batch, results, strict=True):
-                    rankings[at] = [Address(hit.index, hit.id) for hit in result.hits]
+                    rankings[at] = [DocumentAddress(hit.index, hit.id) for hit in result.hits]
                 advance(len(batch))
-    routed: dict[Address, Address] = {}
+    routed: dict[DocumentAddress, DocumentAddress] = {}
     if any(shard.routing for shard in sweep.analyzed.shards.shards):
         # A searcher's hits do not tell their routing, without which a document cannot be read.
         hits = sweep.analyzed.target.with_ids({address.id for found in rankings.values() for address in found})
-        routed = {address._replace(routing=None): address for address in map(Address.of, hits)}
+        routed = {address._replace(routing=None): address for address in map(DocumentAddress.of, hits)}
     return [[routed.get(address, address) for address in rankings[at]] for at in range(len(queries))]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from qidf.cluster.locations import LocationFields
-from qidf.cluster.searching import Address
+from qidf.cluster.searching import DocumentAddress
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.judgments.filters import FilterCounts, with_filters
@@ -49,7 +49,7 @@ class Judged:
     queries: list[Query]
     grades: list[Grades]
     #: The relevant documents that the index holds.
-    relevant: list[Address]
+    relevant: list[DocumentAddress]
     coverage: Coverage
 
     @classmethod
@@ -62,7 +62,7 @@ class Judged:
             raise QidfError(
                 "No judgment of these queries has a grade above 0, so nothing is relevant. Check the grades."
             )
-        found = list(map(Address.of, target.with_ids(relevant)))
+        found = list(map(DocumentAddress.of, target.with_ids(relevant)))
         if not found:
             theirs = next(RandomOrder(target, target.whole).addresses(1)).id
             raise QidfError(

@@ -15,13 +15,13 @@ from more_itertools import chunked
 from qidf import progress
 from qidf.cluster.dsl import LARGEST_PAGE, MOST_CLAUSES, any_of, filtered, in_indices, term_query
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, hits_of, search, search_many
+from qidf.cluster.searching import DocumentAddress, hits_of, search, search_many
 from qidf.replay.queries import AnalyzedQueries
 from qidf.weighting import Formula, boost
 
 
 class Candidate(NamedTuple):
-    address: Address
+    address: DocumentAddress
     shard: int
     #: Lucene's number for the document, which breaks ties.
     number: int
@@ -33,11 +33,11 @@ class SortedHit(NamedTuple):
     shard: int
     number: int
     #: What it is known by: its sequence number or, where the index bars those, its address after all.
-    key: int | Address
+    key: int | DocumentAddress
 
     @classmethod
     def of(cls, shard: int, hit: Json) -> "SortedHit":
-        return cls(shard, hit["sort"][1], Address.of(hit) if "_id" in hit else hit["sort"][2])
+        return cls(shard, hit["sort"][1], DocumentAddress.of(hit) if "_id" in hit else hit["sort"][2])
 
 
 def _search_of_shard(
@@ -55,7 +55,7 @@ def _identify(analyzed: AnalyzedQueries, hits: set[SortedHit]) -> dict[SortedHit
     """Read each distinct document's id once. One that was rewritten meanwhile is left out."""
     target, known = analyzed.target, {}
     if not target.has_sequence_numbers:
-        return {one: Candidate(one.key, one.shard, one.number) for one in hits if isinstance(one.key, Address)}
+        return {one: Candidate(one.key, one.shard, one.number) for one in hits if isinstance(one.key, DocumentAddress)}
     most = max(min(500, target.largest_page // 2), 1)
     groups = [batch for _, own in groupby(sorted(hits), key=lambda found: found.shard) for batch in chunked(own, most)]
     work = (
@@ -70,7 +70,7 @@ def _identify(analyzed: AnalyzedQueries, hits: set[SortedHit]) -> dict[SortedHit
         by_sequence = {sequence: hit for (_, sequence), hit in exact.items()}
         for found in group:
             if hit := exact.get(found[1:]) or by_sequence.get(found.key):
-                known[found] = Candidate(Address.of(hit), found.shard, found.number)
+                known[found] = Candidate(DocumentAddress.of(hit), found.shard, found.number)
     return known
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from qidf import progress
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address
+from qidf.cluster.searching import DocumentAddress
 from qidf.replay.pool import gather
 from qidf.replay.queries import AnalyzedQueries
 from qidf.statistics.vectors import analyzed as vectors_of_texts
@@ -21,7 +21,7 @@ from qidf.weighting import Floats, Formula, stored_length
 
 @dataclass(frozen=True)
 class Ranking:
-    addresses: list[Address]
+    addresses: list[DocumentAddress]
     scores: list[float]
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from qidf.cluster.dsl import counting, filtered
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, hits_of, total_of
+from qidf.cluster.searching import DocumentAddress, hits_of, total_of
 from qidf.search.context import SearchContext
 from qidf.search.hits import HitMaker
 from qidf.search.options import HitOptions, Search
@@ -87,8 +87,8 @@ def _highlight(context: SearchContext, pages: list[Page], windows: Sequence[Wind
         for page, window in zip(pages, windows, strict=True)
     ]
     for page, reply in zip(pages, (yield from context.search(bodies)), strict=True):
-        highlights = {Address.of(hit): hit.get("highlight", {}) for hit in hits_of(reply)}
-        page.hits = [hit | {"highlight": highlights.get(Address.of(hit), {})} for hit in page.hits]
+        highlights = {DocumentAddress.of(hit): hit.get("highlight", {}) for hit in hits_of(reply)}
+        page.hits = [hit | {"highlight": highlights.get(DocumentAddress.of(hit), {})} for hit in page.hits]
 
 
 def totals(context: SearchContext, searches: Sequence[Search], pages: Sequence[Page]) -> Flow[list[int]]:

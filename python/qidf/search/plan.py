@@ -8,8 +8,10 @@ from qidf.cluster.dsl import any_of, filtered, in_indices
 from qidf.cluster.request import Json
 from qidf.search.results import TermWeight
 
-#: A term that weighs less than this share of the heaviest is pruned, unless fewer hits than this would be left.
-LIGHT, ENOUGH_HITS = 0.08, 10
+#: A term that weighs less than this share of the heaviest is pruned.
+PRUNED_BELOW = 0.08
+#: Pruning keeps enough terms to expect this many hits.
+ENOUGH_HITS = 10
 #: A clause that is scaled by this cannot change the 32-bit score of a document that another clause matches.
 FAINT = 1e-9
 
@@ -79,7 +81,7 @@ def _pruned(terms: Sequence[Term]) -> list[Term]:
     kept = []
     largest_df = 0
     for term in terms:
-        if not term.df or largest_df < ENOUGH_HITS or term.weight >= LIGHT * terms[0].weight:
+        if not term.df or largest_df < ENOUGH_HITS or term.weight >= PRUNED_BELOW * terms[0].weight:
             kept.append(term)
             largest_df = max(largest_df, term.df)
     return kept

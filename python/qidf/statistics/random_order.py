@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qidf.cluster.dsl import has_field
 from qidf.cluster.request import Json
-from qidf.cluster.searching import SAME_COPIES, Address, hits_of, search
+from qidf.cluster.searching import SAME_COPIES, DocumentAddress, hits_of, search
 from qidf.cluster.target import Target
 from qidf.errors import ClusterError
 
@@ -20,7 +20,7 @@ class RandomOrder:
         self._target, self._name = target, name
         self._after: Json = {}
 
-    def addresses(self, count: int) -> Iterator[Address]:
+    def addresses(self, count: int) -> Iterator[DocumentAddress]:
         target = self._target
         body = _random_order(target) | {"_source": False, "track_total_hits": False}
         params = {"preference": SAME_COPIES} if target.takes_preference else {}
@@ -30,7 +30,7 @@ class RandomOrder:
             found = hits_of(search(target.cluster, self._name, body | page, **params))
             if found:
                 self._after = {"search_after": found[-1]["sort"]}
-            yield from map(Address.of, found)
+            yield from map(DocumentAddress.of, found)
             if len(found) < size:
                 return
 
@@ -49,8 +49,8 @@ def sampled_texts(target: Target, most: int) -> list[str]:
     # A role may cover an alias and not the indices behind it.
     drawn = list(RandomOrder(target, target.name).addresses(most))
 
-    def texts_of(some: list[Address]) -> list[str]:
-        found = {Address.of(hit): hit for hit in target.with_ids((address.id for address in some), texts=True)}
+    def texts_of(some: list[DocumentAddress]) -> list[str]:
+        found = {DocumentAddress.of(hit): hit for hit in target.with_ids((address.id for address in some), texts=True)}
         return [target.text_of(found[address]) for address in some if address in found]
 
     try:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qidf import progress
 from qidf.cluster.client import concurrently
 from qidf.cluster.dsl import has_field, term_query
-from qidf.cluster.searching import Address, requestfuls, scan, search
+from qidf.cluster.searching import DocumentAddress, requestfuls, scan, search
 from qidf.cluster.target import Target
 from qidf.statistics.random_order import HITS_PER_PAGE, RandomOrder
 from qidf.statistics.shards import Counts, ShardStatistics
@@ -84,7 +84,9 @@ class Sample:
         target = self.shards.target
         body = {"query": has_field(target.field), "size": HITS_PER_PAGE, "_source": False}
         with closing(scan(target.cluster, target.whole, body)) as pages:
-            self._read((Address.of(hit) for page in pages for hit in page), "Reading every document", self.shards.live)
+            self._read(
+                (DocumentAddress.of(hit) for page in pages for hit in page), "Reading every document", self.shards.live
+            )
         self._take_as_whole()
 
     def _take_as_whole(self) -> None:
@@ -98,7 +100,7 @@ class Sample:
         """How many of the sampled documents hold each term."""
         return np.bincount(np.concatenate([terms for terms, _ in self.documents]), minlength=len(self.vocabulary))
 
-    def _read(self, addresses: Iterable[Address], label: str, total: int) -> None:
+    def _read(self, addresses: Iterable[DocumentAddress], label: str, total: int) -> None:
         target, numbers = self.shards.target, self.vocabulary
 
         with progress.task(label, total) as advance:

@@ -7,7 +7,7 @@ from more_itertools import chunked
 
 from qidf.cluster.client import concurrently
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import Address, requestfuls
+from qidf.cluster.searching import DocumentAddress, requestfuls
 from qidf.cluster.target import Index, Target
 from qidf.errors import ClusterError, QidfError
 
@@ -49,11 +49,11 @@ def _terms_in(documents: Iterable[Json], field: str) -> list[Json]:
     return [document.get("term_vectors", {}).get(field, {}).get("terms", {}) for document in documents]
 
 
-def _texts(target: Target, addresses: Sequence[Address]) -> list[str]:
+def _texts(target: Target, addresses: Sequence[DocumentAddress]) -> list[str]:
     return list(map(target.text_of, target.sources_of(addresses, target.source_paths)))
 
 
-def texts_of(target: Target, addresses: Iterable[Address], mean_length: float) -> Iterator[str]:
+def texts_of(target: Target, addresses: Iterable[DocumentAddress], mean_length: float) -> Iterator[str]:
     for texts in concurrently(lambda batch: _texts(target, batch), chunked(addresses, batch_size(mean_length))):
         yield from texts
 
@@ -81,17 +81,17 @@ def analyzed(target: Target, texts: Iterable[str], positions: bool = False) -> I
 
 
 def term_vectors(
-    target: Target, addresses: Iterable[Address], mean_length: float, positions: bool = False
+    target: Target, addresses: Iterable[DocumentAddress], mean_length: float, positions: bool = False
 ) -> Iterator[Json]:
     """For each document in order, its terms with their `term_freq`. Empty for one that is gone."""
 
-    def read(batch: list[Address], positions: bool) -> list[Json]:
+    def read(batch: list[DocumentAddress], positions: bool) -> list[Json]:
         if len(target.source_paths) == 1:
             return _terms_in(target.read_each("_mtermvectors", batch, _options(target, positions)), target.field)
         # The engine rebuilds a vector from the field's own source, and misses what `copy_to` added.
         return list(analyzed(target, _texts(target, batch), positions))
 
-    def fetch(batch: list[Address]) -> list[Json]:
+    def fetch(batch: list[DocumentAddress]) -> list[Json]:
         vectors = dict(zip(batch, read(batch, False), strict=True))
         if positions and (short := [address for address in vectors if length_of(vectors[address]) <= MOST_POSITIONS]):
             vectors |= zip(short, read(short, True), strict=True)
