@@ -19,7 +19,7 @@ PAPER_SLOPE = 7.28
 LOWEST_Q = 0.05
 #: The share of a term's occurrences that usually repeat an earlier one in their document: 0.5 in chunks, 0.75 in files.
 USUAL_REPEATS = 0.6
-#: A term's own share is smoothed with this many usual occurrences. Anything from 15 to 60 ranks alike.
+#: A term's own share is smoothed with this many usual occurrences. 20 and 60 rank alike.
 USUAL_OCCURRENCES = 20.0
 
 
