@@ -220,6 +220,9 @@ def test_shadow_returns_the_original_results_and_records_the_ranked_ones(url, ar
     assert (first["query"], first["original"], first["ranked"][0], len(others)) == (BY_PARTS, [], "proxies", 2)
     assert log.stat().st_mode & 0o777 == 0o600
     assert json.loads(qidf("recommend-q", index, "--field", "content", "--queries", log, "--json").stdout)["q"]
+    (qrels := tmp_path / "qrels.csv").write_text(f"query,doc_id,grade\n{BY_PARTS},proxies,1\nopen socket,d1,1\n")
+    done = qidf("evaluate", index, "--field", "content", "--queries", log, "--qrels", qrels, "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["coverage"]["queries"] == 2
 
 
 @pytest.mark.slow
