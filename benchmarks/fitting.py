@@ -5,14 +5,14 @@ from collections import defaultdict
 import numpy as np
 from scipy.optimize import minimize
 
-from benchmarks.recording import fold_of
+from benchmarks.recording import name_of
 from qidf.rank.model import Linear
 
 #: The penalties on squared weights, against a loss that is summed over searches. Chosen by cross-validation.
-PENALTY, CONTEXT_PENALTY, TRAIT_PENALTY, STEM_PENALTY = 0.3, 1.0, 3.0, 6.0
+PENALTY, CONTEXT_PENALTY, TRAIT_PENALTY, STEM_PENALTY = 0.5, 3.0, 3.0, 10.0
 #: A stem gets a factor of its own only if the searches of this many repositories have it.
 STEM_REPOSITORIES = 8
-ITERATIONS = 120
+ITERATIONS = 60
 
 
 class Lists:
@@ -35,12 +35,12 @@ class Lists:
             np.flatnonzero(np.diff(a, prepend=-1)) for a in (self.file_of, searches)
         )
         self.search_of_row = self.search_of[self.file_of]
-        self.folds = np.array([fold_of(record.search.repo) for record in self.records])
+        self.folds = np.array([record.fold for record in self.records])
         self.weights = np.array([record.weight for record in self.records])
 
     def loss(self, scores, held_out):
         """The loss, and its gradient by each candidate's score. A file scores what its best chunk does."""
-        weights = (self.weights * (self.folds != held_out))[self.search_of]
+        weights = (self.weights * ~np.isin(self.folds, held_out))[self.search_of]
         best = np.maximum.reduceat(scores, self.file_starts)
         shifted = best.astype(float) - np.maximum.reduceat(best, self.search_starts)[self.search_of]
         logarithms = shifted - np.log(np.add.reduceat(np.exp(shifted), self.search_starts))[self.search_of]
@@ -84,7 +84,7 @@ class StageFit:
             gradient = ((contexts * by_row[:, None]).T @ self.features).T + 2 * penalties * weights
             return (loss + np.sum(penalties * weights**2)) / scale, (left.T @ gradient @ right).ravel() / scale
 
-        point = _minimum(objective, np.zeros(len(left) * len(right)), ITERATIONS // 2)
+        point = _minimum(objective, np.zeros(len(left) * len(right)))
         return Linear(self.names, self.context_names, left @ point.reshape(len(left), -1) @ right.T)
 
 
@@ -120,7 +120,7 @@ class PartsFit:
         for stem, search in zip(self.stem_of, self.search_of.tolist(), strict=True):
             if self.lists.folds[search] != held_out and stem.isalpha():
                 record = self.lists.records[search]
-                repositories[stem].add(record.search.repo.rpartition("/")[2] or record.task)
+                repositories[stem].add(name_of(record.search.repo) or record.task)
         return sorted(stem for stem, own in repositories.items() if len(own) >= STEM_REPOSITORIES)
 
     def fit(self, held_out):
@@ -154,7 +154,7 @@ class PartsFit:
             total = loss + penalties @ (point * steps) ** 2
             return total / scale, (np.concatenate(gradient) + 2 * penalties * point * steps) * steps / scale
 
-        point = _minimum(objective, np.repeat((0, 0, 0.25, 0, 0), sizes).astype(float), ITERATIONS // 2) * steps
+        point = _minimum(objective, np.repeat((0, 0, 0.1, 0, 0), sizes).astype(float)) * steps
         traits, own = point[: sizes[0]].reshape(2, -1).T, point[sizes[0] : sizes[0] + len(stems)].round(2).tolist()
         return Linear(self.trait_names, ("always", "length"), traits), {
             s: w for s, w in zip(stems, own, strict=True) if abs(w) >= 0.05

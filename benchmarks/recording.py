@@ -1,28 +1,33 @@
 """Running judged searches through a real `Searcher`, and keeping what its ranker saw, for fitting."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
 from unittest.mock import patch
-from zlib import crc32
 
 import numpy as np
 
 from qidf import Searcher
 from qidf.rank.ranker import Ranking
 from qidf.rank.shortlist import label_features
-from qidf.text.labels import Place, labelled, path_labels
 
-FOLDS = 5
+FOLDS = 8
 #: The fold of the sets that have a test split. They are in every fold's training data.
 NO_FOLD = -1
-#: Of a search's candidates, the first stage is fitted on this many.
-KEPT_CANDIDATES = 120
 
 
-def fold_of(repo):
+def name_of(repo):
     """`flask` and `pallets/flask` are one repository."""
-    return crc32(repo.rpartition("/")[2].lower().encode()) % FOLDS if repo else NO_FOLD
+    return repo.rpartition("/")[2].lower()
+
+
+def folds_of(searches):
+    """By repository's name. The largest goes first, each into the fold that has fewest searches so far."""
+    sizes, folds = [0] * FOLDS, {"": NO_FOLD}
+    for name, count in sorted(Counter(name_of(one.repo) for one in searches).items(), key=lambda p: (-p[1], p[0])):
+        folds[name] = sizes.index(min(sizes))
+        sizes[folds[name]] += count
+    return folds
 
 
 @dataclass
@@ -37,7 +42,6 @@ class Task:
     answers: dict | None = None
     #: What each search counts for in a fit.
     weight: float = 1.0
-    options: dict = field(default_factory=dict)
 
     def answers_of(self, ids):
         return [self.answers[key] for key in ids] if self.answers else list(ids)
@@ -54,6 +58,7 @@ class Stage(NamedTuple):
 class Record(NamedTuple):
     task: str
     weight: float
+    fold: int
     search: object
     ndcg: float
     shortlist: Stage
@@ -81,34 +86,28 @@ def _recorder(model, made):
 
         def shortlist(self, *arguments):
             ids = super().shortlist(*arguments)
-            if made is not None:
+            if made is not None and self.first is None:
                 self.first = _stage(label_features(self.query, self.pool), self.context(self.pool), self.pool_ids)
             return ids
 
-        def features(self, fetched, parsed, found, *more):
-            columns = super().features(fetched, parsed, found, *more)
+        def features(self, fetched, found, *more):
+            columns, parsed = super().features(fetched, found, *more)
             if made is not None:
                 self.second = _stage(columns, self.context(found), [one.id for one in fetched])
-                in_name = labelled(self.query.keys, Place.FILE_PART)
-                named = [(in_name[:, None] == path_labels(one.path or "")[0]).any(axis=1) for one in fetched]
-                self.strengths = np.array([*self._by_part.values(), named], np.float16)
-            return columns
-
-        def read(self, parsed):
-            self._by_part = (evidence := super().read(parsed)).by_part
-            return evidence
+                self.strengths = np.array(list(self.evidence[0].by_part.values()), np.float16)
+            return columns, parsed
 
     return Recorder
 
 
-def run(cluster, task, models, record=False):
+def run(cluster, task, folds, models, record=False):
     """A `Record` of each search, by the model of its repository's fold. Without `record`, it has only the NDCG@10."""
-    searcher, by_repo = Searcher(cluster, task.index, lexicon=task.lexicon, **task.options), defaultdict(list)
+    searcher, by_repo = Searcher(cluster, task.index, lexicon=task.lexicon), defaultdict(list)
     for search in task.searches:
         by_repo[search.repo].append(search)
     for repo, searches in by_repo.items():
         made = [] if record else None
-        with patch("qidf.search.reranking.Ranking", _recorder(models[fold_of(repo)], made)):
+        with patch("qidf.search.reranking.Ranking", _recorder(models[fold := folds[name_of(repo)]], made)):
             filters = searches[0].filter if repo else None
             results = searcher.search_many([one.text for one in searches], filters=filters, source=False)
         for search, result, seen in zip(searches, results, made or [None] * len(searches), strict=True):
@@ -117,4 +116,4 @@ def run(cluster, task, models, record=False):
             if seen and seen.second:
                 stages = (one._replace(answers=task.answers_of(one.answers)) for one in (seen.first, seen.second))
                 details = [*stages, seen.query.stems, seen.query.rarity, seen.query.traits, seen.strengths]
-            yield Record(task.name, task.weight, search, ndcg, *details)
+            yield Record(task.name, task.weight, fold, search, ndcg, *details)

@@ -169,6 +169,14 @@ def made_up(files, rounds):
                 yield Search(f"{repo} {number}", found[0], repo, dict.fromkeys(sorted(found[1]), 1), {"kind": kind})
 
 
+def clone_with(clones, commit):
+    for folder in sorted(clones.iterdir()):
+        clone = folder / "repo" if (folder / "repo").exists() else folder
+        if not subprocess.run(["git", "-C", clone, "cat-file", "-e", commit], capture_output=True).returncode:
+            return clone
+    raise SystemExit(f"No clone in {clones} has the commit {commit}.")
+
+
 def from_history(repo, files, clone, commit, most):
     """Of the commits before `commit`, those with a telling subject that changed few files."""
     command = ["git", "-C", clone, "log", "-n", "1500", "--no-merges", "--no-renames", "--name-only"]

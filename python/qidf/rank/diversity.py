@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qidf.lexicon.arrays import positions
 from qidf.rank.document import Fetched, ParsedText
 from qidf.text.paths import read_path
 
@@ -16,7 +17,9 @@ SAME_SHARE = 0.9
 def _are_versions(one: ParsedText, other: ParsedText) -> bool:
     if min(one.words, other.words) < SAME_SHARE * max(one.words, other.words):
         return False
-    return len(np.intersect1d(one.keys, other.keys)) >= SAME_SHARE * len(np.union1d(one.keys, other.keys))
+    first, second = one.distinct_keys, other.distinct_keys
+    shared = int(np.count_nonzero(positions(first, second) >= 0))
+    return shared >= SAME_SHARE * (len(first) + len(second) - shared)
 
 
 def repeats(hits: Sequence[Fetched], parsed: Sequence[ParsedText]) -> list[bool]:

@@ -1,174 +1,88 @@
-"""The features that come from where a query's parts lie in the candidates' texts."""
+"""All the features of the fetched candidates, as named columns. A name begins with the feature's group."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qidf.lexicon.arrays import Integers, positions, run_starts
-from qidf.rank.document import ParsedText
+from qidf.lexicon.scope import Scope
+from qidf.rank.document import Fetched, ParsedText
+from qidf.rank.literals import LiteralReader
 from qidf.rank.model import Columns
-from qidf.rank.query import GUESS, JOINED, MEANT, SHORTENED, TITLE, WHOLE, ParsedQuery
-from qidf.text.declarations import Kind
-from qidf.text.labels import Keys
-from qidf.text.words import LINE_KEY, key_of, packed_keys, stem_of, words_in
-from qidf.weighting import Floats, saturation
+from qidf.rank.passages import TextEvidence
+from qidf.rank.query import GUESS, ParsedQuery
+from qidf.rank.shortlist import Candidates, label_features, largest_in_group, relative, share_of
+from qidf.text.labels import Keys, module_key
+from qidf.text.paths import FilePath, Role, read_path
+from qidf.weighting import Floats
 
-#: Passages, in parts and line ends: a few lines, and a function. A text's head is as long as the second.
-SHORT_PASSAGE, LONG_PASSAGE = 32, 200
-#: The order of this many of the query's opening words counts.
-ORDERED_WORDS = 400
-IMPORTING = "import from use using require include export package"
-
-
-class Matches(NamedTuple):
-    """Each place in the texts' joined keys that holds a part of the query, with its text and its part's number."""
-
-    places: Integers
-    texts: Integers
-    parts: Integers
-
-    def where(self, chosen: NDArray[np.bool_]) -> "Matches":
-        return Matches(self.places[chosen], self.texts[chosen], self.parts[chosen])
+#: Of a text's declared names, this many say how widely it is used.
+COUNTED_NAMES = 100
+#: The sums that are also given as shares of the query's weight, which says how good the best candidate is.
+AS_SHARES = (
+    *("text: present", "passages: best line", "passages: best short one", "passages: best long one"),
+    *("passages: first line", "passages: 2 parts in order", "passages: 3 parts in order"),
+    *("declarations: first name, covered", "declarations: best covered name"),
+)
 
 
-class TextEvidence(NamedTuple):
-    #: Sums of parts' weights, for the caller to scale.
-    sums: Columns
-    #: For the sums that are linear in the weights: how strongly each part (columns) counts in each text (rows).
-    by_part: Columns
-    #: The share of each text's lines that import or re-export.
-    imports: Floats
+def _use(scope: Scope, parsed: Sequence[ParsedText], files: Sequence[FilePath]) -> Columns:
+    """How much the rest of the code relies on each file, whatever the query."""
+
+    def spread(keys: Keys) -> Floats:
+        shares: Floats = np.log1p(scope.df(keys)) / np.log(scope.documents + 2)
+        return shares
+
+    names = [one.names[one.name_sizes > 1][:COUNTED_NAMES] for one in parsed]
+    owners = np.repeat(np.arange(len(names)), list(map(len, names)))
+    of_names = np.bincount(owners, 10 * spread(np.concatenate(names)) ** 2, len(names))
+    return {
+        "size: use of the file's name": spread(np.array(list(map(module_key, files)), np.uint32)),
+        "size: use of its declared names": np.log1p(of_names) / 3,
+    }
 
 
-@cache
-def _importing() -> Keys:
-    return np.array(sorted(key_of(stem_of(word)) for word in IMPORTING.split()), np.uint32)
+def all_features(
+    query: ParsedQuery,
+    scope: Scope,
+    found: Candidates,
+    fetched: Sequence[Fetched],
+    parsed: Sequence[ParsedText],
+    fields: Sequence[tuple[TextEvidence, float]],
+) -> Columns:
+    """`fields` has the evidence of each field with its weight. The first is the lexicon's, whose texts are `parsed`."""
+    (own, own_weight), heaviest = fields[0], max(weight for _, weight in fields)
+    table = np.sum([np.array(list(one.sums.values())) * (weight / heaviest) for one, weight in fields], axis=0)
+    sums, roles = dict(zip(own.sums, table, strict=True)), found.roles
+    columns = label_features(query, found)
+    if own_weight < heaviest:
+        columns |= {name: one * own_weight / heaviest for name, one in columns.items() if name.startswith("decl")}
+    columns |= zip(sums, relative(table, roles), strict=True)
+    columns |= {f"{name}, as a share": share_of(query, sums[name]) for name in AS_SHARES}
 
+    body, present = own.by_part["text: BM25"], own.by_part["text: present"]
+    is_source, typed = roles == Role.SOURCE, ~query.marked(GUESS)
+    files = [read_path(one.path or "") for one in fetched]
+    has_all = list(present[:, typed & (query.df > 0)].min(axis=1, initial=1) > 0)
+    columns |= LiteralReader(query).read(fetched, parsed, files, has_all)
 
-class TextReader:
-    """Finds one query's parts in texts."""
-
-    def __init__(self, query: ParsedQuery) -> None:
-        self.query, self._width = query, len(query.keys)
-        self._order = query.keys.argsort()
-        self._sorted = query.keys[self._order]
-        # A table on the keys' low bits rules out nearly every part at a fraction of a binary search's cost.
-        self._sieve = np.zeros(2**16, np.bool_)
-        self._sieve[query.keys.astype(np.uint16)] = True
-        opening = words_in(query.text[: 10 * ORDERED_WORDS])[:ORDERED_WORDS]
-        said = self._matches([np.frombuffer(b"".join(map(packed_keys, opening)), np.uint32)])[0]
-        self._runs = {size: np.unique(self._runs_in(said, size)[1]) for size in (2, 3, 5)}
-
-    def _matches(self, texts: Sequence[Keys]) -> tuple[Matches, Keys, Integers]:
-        """Also the joined keys, and where each text starts in them."""
-        keys, sizes = np.concatenate(texts), np.array(list(map(len, texts)))
-        starts = sizes.cumsum() - sizes
-        places = np.flatnonzero(self._sieve.take(keys.astype(np.uint16)))
-        found = positions(self._sorted, keys[places])
-        places = places[found >= 0]
-        return Matches(places, starts.searchsorted(places, "right") - 1, self._order[found[found >= 0]]), keys, starts
-
-    @staticmethod
-    def _runs_in(matches: Matches, size: int) -> tuple[Integers, Integers]:
-        """Each run of `size` neighbouring parts: its first match, and its parts as the bytes of one number."""
-        at = np.flatnonzero(matches.places[size - 1 :] - matches.places[: 1 - size] == size - 1)
-        return at, sum((matches.parts[at + step] << 8 * step for step in range(size)), np.zeros(len(at), np.int64))
-
-    def _counts(self, matches: Matches, count: int) -> Floats:
-        """A row for each text, and a column for each part."""
-        cells = np.bincount(matches.texts * self._width + matches.parts, minlength=count * self._width)
-        return cells.reshape(count, self._width).astype(float)
-
-    def _in_order(self, matches: Matches, size: int, count: int) -> Floats:
-        """The weight of the query's runs of `size` parts that each text has. A light part makes a light run."""
-        runs, (at, codes) = self._runs[size], self._runs_in(matches, size)
-        held = np.zeros((count, len(runs) + 1))
-        held[matches.texts[at], positions(runs, codes)] = 1
-        weights = self.query.weights[runs[:, None] >> 8 * np.arange(size) & 255]
-        scores: Floats = held[:, :-1] @ np.sqrt(weights.min(axis=1) * weights.mean(axis=1))
-        return scores
-
-    def _passages(self, matches: Matches, passages: Integers, count: int) -> tuple[Floats, Floats]:
-        """For each text: the weight of the distinct parts in its best passage, and a soft sum over its passages."""
-        pairs = np.sort((matches.texts << 24 | passages) << 8 | matches.parts)
-        pairs = pairs[run_starts(pairs)]
-        starts, best = run_starts(pairs >> 8), np.zeros(count)
-        weights, owners = np.add.reduceat(self.query.weights[pairs & 255], starts), pairs[starts] >> 32
-        np.maximum.at(best, owners, weights)
-        return best, np.bincount(owners, np.square(weights * weights), count).astype(float) ** 0.25
-
-    def read(self, texts: Sequence[ParsedText], mean_words: float) -> TextEvidence:
-        query, count, weights = self.query, len(texts), self.query.weights
-        matches, keys, starts = self._matches([text.keys for text in texts])
-        counts, offsets = self._counts(matches, count), matches.places - starts[matches.texts]
-        words = np.array([text.words for text in texts], float)[:, None]
-        breaks = np.flatnonzero(keys == LINE_KEY)
-        is_import = positions(_importing(), keys.take(breaks + 1, mode="clip")) >= 0
-        lines, first_lines = breaks.searchsorted(matches.places) - 1, breaks.searchsorted(starts)
-        imported = self._counts(matches.where(is_import[lines]), count)
-        named = self._matches([text.name_parts for text in texts])[0]
-        declared = self._counts(named, count)
-        by_part = {
-            "text: BM25": saturation(counts - imported / 2, words, mean_words, 1.2, 0.75),
-            "text: repeats": saturation(counts - imported, words, mean_words, 6, 0.4),
-            "text: present": np.minimum(counts, 1),
-            "text: density": np.log1p(300 * counts / (words + 100)) / 2,
-            "passages: head": np.minimum(self._counts(matches.where(offsets < LONG_PASSAGE), count), 2) / 2,
-            "passages: first line": np.minimum(self._counts(self._matches([t.first_line for t in texts])[0], count), 1),
-            "declarations: parts here": declared / (declared + 1),
+    groups, in_file = np.unique(found.files, return_inverse=True)[1], np.zeros_like(body)
+    np.maximum.at(in_file, groups, body)
+    folders = np.array([hash(file.folders) for file in files])
+    siblings = (folders[:, None] == folders) & (groups[:, None] != groups)
+    scarcity = np.log((len(fetched) + 1) / (present.sum(axis=0) + 0.5))
+    not_in_source = query.weights * typed * ~present[is_source].any(axis=0)
+    holds, bm25 = columns["literals: holds the query"], columns["text: BM25"]
+    return (
+        columns
+        | _use(scope, parsed, files)
+        | {
+            "text: BM25 of the file's best chunk": largest_in_group(bm25, groups),
+            "text: BM25 of the file's chunks": relative((in_file @ query.weights)[groups], roles),
+            "text: BM25 of parts that few candidates hold": relative(body @ (query.weights * scarcity), roles),
+            "path: BM25 of the folder's other files": siblings @ bm25 / np.maximum(siblings.sum(axis=1), 1),
+            "role: imports": own.imports,
+            "role: says it is generated": np.array([one.says_it_is_generated for one in parsed], float),
+            "role: holds words that no source does": share_of(query, present @ not_in_source),
+            "role: holds the query, as no source does": holds * (not holds[is_source].any()),
         }
-        body, in_title = by_part["text: BM25"], weights * query.marked(TITLE)
-        sums = {name: strengths @ weights for name, strengths in by_part.items()} | {
-            "text: BM25 of the title": body @ in_title,
-            "text: repeats of the title": by_part["text: repeats"] @ in_title,
-            "text: whole identifiers": body @ (weights * query.rarity * query.marked(WHOLE)),
-            "text: rare words": body @ (weights * query.rarity**2 * ~query.marked(JOINED | SHORTENED)),
-            "text: imported": np.minimum(imported, 1) @ weights,
-            "declarations: parts of the title": by_part["declarations: parts here"] @ in_title,
-            **{f"passages: {size} parts in order": self._in_order(matches, size, count) for size in self._runs},
-        }
-        sums["passages: best line"] = self._passages(matches, lines - first_lines[matches.texts], count)[0]
-        for name, size in (("short", SHORT_PASSAGE), ("long", LONG_PASSAGE)):
-            # Two sets of passages, half a passage apart, so that no close group is always cut in two.
-            (one, several), (other, _) = (
-                self._passages(matches, (offsets + by) // size, count) for by in (0, size // 2)
-            )
-            sums[f"passages: best {name} one"], sums[f"passages: good {name} ones"] = np.maximum(one, other), several
-        imports = np.add.reduceat(is_import, first_lines, dtype=float) / np.diff(first_lines, append=len(breaks))
-        return TextEvidence(sums | self._names(texts, named), by_part, imports)
-
-    def _names(self, texts: Sequence[ParsedText], named: Matches) -> Columns:
-        """How well the query matches single declared names."""
-        query, count = self.query, len(texts)
-        sizes, kinds = (
-            np.concatenate(arrays) for arrays in zip(*((t.name_sizes, t.kinds) for t in texts), strict=True)
-        )
-        each = np.array([len(text.names) for text in texts])
-        owners, which = np.repeat(np.arange(count), each), sizes.cumsum().searchsorted(named.places, "right")
-        sure = np.where(query.marked(GUESS & ~MEANT), 0.5, 1)
-        cover = np.bincount(which, sure[named.parts], len(sizes)) / sizes
-        shared = np.bincount(which, query.weights[named.parts], len(sizes))
-        whole = np.append(query.weights, 0)[
-            np.append(self._order, -1)[positions(self._sorted, np.concatenate([text.names for text in texts]))]
-        ]
-        is_first = np.zeros(len(sizes), bool)
-        is_first[(each.cumsum() - each)[each > 0]] = True
-        is_type, is_function = kinds == Kind.TYPE, kinds == Kind.FUNCTION
-        table = {
-            "declarations: best type's name": shared * cover * is_type,
-            "declarations: best function's name": shared * cover * is_function,
-            "declarations: best covered name": shared * (cover >= 1) * (sizes > 1),
-            "declarations: first name": shared * is_first,
-            "declarations: first name, covered": shared * cover**2 * is_first,
-            "declarations: named type": whole * is_type,
-            "declarations: named function": whole * is_function,
-            "declarations: named constant": whole * (kinds == Kind.CONSTANT),
-        }
-        best = np.zeros((len(table), count))
-        if len(sizes):
-            best[:, each > 0] = np.maximum.reduceat(np.array(list(table.values())), np.flatnonzero(is_first), axis=1)
-        good = np.sqrt(np.bincount(owners, (shared * cover) ** 2, count))
-        return dict(zip(table, best, strict=True)) | {"declarations: good names": good}
+    )

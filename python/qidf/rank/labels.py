@@ -34,6 +34,7 @@ def _mentioned_paths(query: ParsedQuery) -> Keys:
     for chain in mentions.chains:
         for first, second in pairwise(chain[-4:]):
             keys += path_key(first, second), path_key(f"{first}.{second}")
+        keys.append(path_key(".".join(chain[-3:])))
     return np.array(list(dict.fromkeys(keys))[:MENTIONED_PATHS], np.uint32)
 
 

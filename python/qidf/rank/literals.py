@@ -72,9 +72,9 @@ def _is_word(character: str) -> bool:
 @lru_cache(20_000)
 def _lowered(file: FilePath) -> tuple[tuple[str, ...], tuple[str, ...], str, str]:
     """Its module's pieces; its path's pieces with the ending last; its module's name run together; its path."""
-    module = tuple(map(str.lower, file.module))
+    module = tuple("/".join(file.module).lower().replace(".", "/").split("/"))
     pieces = (*map(str.lower, file.folders), *file.name.lower().split("."))
-    return module, pieces, "".join(split_identifier(module[-1])), "/".join(("", *file.folders, file.name)).lower()
+    return module, pieces, "".join(split_identifier(file.module[-1])), "/".join(("", *file.folders, file.name)).lower()
 
 
 def _common_end(first: tuple[str, ...], second: tuple[str, ...]) -> int:
@@ -151,7 +151,7 @@ class LiteralReader:
             name_is_spelled=(spelled.bit_count() / max(len(name), 1)) ** 2,
             name_is_in_the_query=file.module[-1] in self._mentions.words,
             name_with_its_ending=with_ending >= min(len(pieces), 2) and not depths,
-            name_is_the_query=module[-1] == self._lowered_literal,
+            name_is_the_query=file.module[-1].lower() == self._lowered_literal,
             is_the_query=path.endswith(self._as_path),
             mentioned_folders=math.log(min(max(folders, with_ending - 1, 1), 4)),
             in_a_stack_frame=bool(depths),

@@ -1,8 +1,11 @@
 """One query's way through the ranker: what to ask the engine for, whose text to fetch, and the final order."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +16,14 @@ from qidf.rank import labels as rows
 from qidf.rank.diversity import repeats
 from qidf.rank.document import READ_CHARACTERS, Fetched, ParsedText, parse_text, without
 from qidf.rank.expand import expand, unseen
-from qidf.rank.features import TextEvidence, TextReader
+from qidf.rank.features import all_features
 from qidf.rank.labels import QueryLabels
-from qidf.rank.literals import LiteralReader
 from qidf.rank.model import Columns, fitted_model, length_of
-from qidf.rank.query import GUESS, parse_query
-from qidf.rank.shortlist import Candidates, gather, label_features, largest_in_group, relative, share_of
-from qidf.text.labels import Keys, labels_of, module_key
-from qidf.text.paths import Role, read_path
+from qidf.rank.passages import TextEvidence, TextReader
+from qidf.rank.query import GUESS, WHOLE, parse_query
+from qidf.rank.shortlist import Candidates, gather, label_features
+from qidf.text.labels import labels_of
+from qidf.text.paths import Role
 from qidf.weighting import Floats, IdfForm
 
 #: Parts are much commoner than whole identifiers, and want a milder q than those do.
@@ -34,12 +37,11 @@ FETCHED_WORDS, FEWEST_FETCHED, MOST_FETCHED = 10_000, 24, 40
 REPEAT_COST = 1.5
 #: The engine's best hits are always fetched, since only the text shows a literal match.
 ALWAYS_FETCHED, ALWAYS_FETCHED_FOR_CODE = 2, 10
-#: The sums that are also given as shares of the query's weight, which says how good the best candidate is.
-AS_SHARES = (
-    *("text: present", "passages: best line", "passages: best short one", "passages: best long one"),
-    *("passages: first line", "passages: 2 parts in order", "passages: 3 parts in order"),
-    *("declarations: first name, covered", "declarations: best covered name"),
-)
+#: For a query that is one name, so are the files that best declare it, and those that best have it as their path.
+ALWAYS_FETCHED_BY_NAME = 3
+#: In steps that are larger than the spread of the model's scores. So a name's declaration comes first, then its other
+#: holders, then repeats of those, and then the rest.
+DECLARES, REPEATS, HOLDS = 1, 2, 4
 
 
 class Ranked(NamedTuple):
@@ -78,6 +80,8 @@ class Ranking:
         self.ranker, self.q, self.scope = ranker, LEXICON_Q if q is None else q, lexicon.scope(repos)
         self.query = query = parse_query(text, self.scope, ranker.model, self.q, form)
         self.expansions = [*expand(query, self.scope, lexicon.scope(None)), *unseen(query, lexicon.header.tokenizer)]
+        #: For each field, where the parts lie in the texts that were last ordered.
+        self.evidence: list[TextEvidence] = []
 
     @cached_property
     def _labels(self) -> QueryLabels:
@@ -90,9 +94,12 @@ class Ranking:
         return {
             "always": 1.0,
             "length": length,
-            "one word": float(len(self.query.text.split(maxsplit=1)) == 1),
+            "one word": (one_word := float(len(self.query.text.split(maxsplit=1)) == 1)),
+            "identifier among words": (1 - one_word) * bool(self.query.marked(WHOLE).any()),
             "chunks": chunks,
             "chunks, length": chunks * length,
+            # Held within the sizes of the repositories that the weights were fitted on.
+            "words in the scope": (1 - no_paths) * min(max(math.log10(self.scope.words + 1) - 6, -1.5), 0.5),
             "no paths": no_paths,
             "no paths, length": no_paths * length,
             "no paths, long texts": no_paths * float(np.clip(np.log10(self.ranker.mean_words / 150) * 2, 0, 1)),
@@ -112,6 +119,10 @@ class Ranking:
             if key in seen:
                 scores[at] -= REPEAT_COST * seen[key] ** 0.5
             seen[key] = seen.get(key, 0) + 1
+        if self.query.mentions.literal and " " not in self.query.mentions.literal:
+            for row in (rows.DECLARED, rows.MENTIONED):
+                best = np.lexsort((-scores, -found.evidence[row]))[:ALWAYS_FETCHED_BY_NAME]
+                scores[best[found.evidence[row, best] > 0]] = np.inf
         scores[: min(len(hits), ALWAYS_FETCHED_FOR_CODE if self.query.mentions.is_code else ALWAYS_FETCHED)] = np.inf
         return [self.pool_ids[at] for at in np.argsort(-scores, kind="stable").tolist()]
 
@@ -124,13 +135,8 @@ class Ranking:
     ) -> list[Ranked]:
         if not fetched:
             return []
-        model, kept = self.ranker.model.order, list(fetched)
-        found, paths = self._candidates(fetched), [one.path for one in fetched]
-        for at, one in enumerate(fetched):
-            if leave_out and one.id in leave_out:
-                kept[at] = one._replace(texts=tuple(without(text, leave_out[one.id]) for text in one.texts))
-        parsed = self.ranker.parsed([one.texts[0] for one in kept], paths)
-        columns = self.features(kept, parsed, found, field_weights, fetched)
+        model, found = self.ranker.model.order, self.candidates(fetched)
+        columns, parsed = self.features(fetched, found, field_weights, leave_out or {})
         added = model.by_group(model.contributions(columns, self.context(found)))
         scores = sum(added.values(), np.zeros(len(fetched)))
         step = float(np.ptp(scores)) + 1
@@ -138,8 +144,8 @@ class Ranking:
             order = np.argsort(-scores, kind="stable").tolist()
             is_repeat = np.zeros(len(fetched))
             is_repeat[order] = repeats([fetched[at] for at in order], [parsed[at] for at in order])
-            added["repeats a better hit"] = -step * is_repeat
-        added["exact match"] = 2 * step * self._is_exact(columns)
+            added["repeats a better hit"] = -REPEATS * step * is_repeat
+        added["exact match"] = step * self._exactness(columns, found)
         table = np.array(list(added.values()))
         order = np.argsort(-table.sum(axis=0), kind="stable").tolist()
         table -= table[:, order[-1], None]
@@ -148,17 +154,29 @@ class Ranking:
             for at, own in zip(order, table.T[order].tolist(), strict=True)
         ]
 
-    def _is_exact(self, columns: Columns) -> Floats:
-        """A file's name ranks that file first. One identifier, or an expression, ranks first whatever holds it."""
-        mentions = self.query.mentions
-        is_qualified = bool(mentions.chains) and " " not in mentions.literal
-        if not mentions.is_code or is_qualified:
-            return columns["path: is the query"] * (is_qualified or mentions.literal.startswith("."))
-        return np.maximum(columns["literals: holds the query"], columns["path: name is the query"])
+    def words(self) -> dict[str, float]:
+        """The weighted stems. A guess comes from the lexicon, so it is given only if a fetched text holds it."""
+        query, shown = self.query, ~self.query.marked(GUESS)
+        for field in self.evidence:
+            shown |= field.by_part["text: present"].any(axis=0)
+        return dict(compress(zip(query.stems, query.weights.tolist(), strict=True), shown))
 
-    def _candidates(self, fetched: Sequence[Fetched]) -> Candidates:
+    def _exactness(self, columns: Columns, found: Candidates) -> Floats:
+        """In steps, where the query is a name or an expression and nothing else."""
+        mentions, is_source = self.query.mentions, found.roles == Role.SOURCE
+        if " " not in mentions.literal and (mentions.chains or mentions.literal.startswith(".")):
+            holds, declares = columns["path: is the query"], columns["declarations: declares the member"]
+        elif mentions.is_code:
+            holds = np.maximum(columns["literals: holds the query"], columns["path: name is the query"])
+            declares = columns["declarations: declares the query"]
+        else:
+            return np.zeros(len(is_source))
+        exactness: Floats = HOLDS * holds + DECLARES * declares * is_source
+        return exactness
+
+    def candidates(self, fetched: Sequence[Fetched]) -> Candidates:
         if new := [(one.id, 0.0) for one in fetched if one.id not in self.pool_ids]:
-            Ranking.shortlist(self, [*zip(self.pool_ids, self.pool.scores.tolist(), strict=True), *new])
+            self.shortlist([*zip(self.pool_ids, self.pool.scores.tolist(), strict=True), *new])
         places = {key: at for at, key in reversed(list(enumerate(self.pool_ids)))}
         return self.pool[np.array([places[one.id] for one in fetched])]
 
@@ -177,78 +195,28 @@ class Ranking:
             if one.path and not words:
                 found.files[at] = files.setdefault((one.repo, one.path), found.files[at])
 
-    def _spread(self, keys: Keys) -> Floats:
-        """How widely each name is used: 0 in no document, and 1 in all."""
-        spread: Floats = np.log1p(self.scope.df(keys)) / np.log(self.scope.documents + 2)
-        return spread
-
-    def _use_of_names(self, parsed: Sequence[ParsedText]) -> Floats:
-        """A soft sum, over the names of several parts that a text declares, of how widely each is used."""
-        names = [one.names[one.name_sizes > 1][:100] for one in parsed]
-        owners = np.repeat(np.arange(len(names)), list(map(len, names)))
-        return np.log1p(np.bincount(owners, 10 * self._spread(np.concatenate(names)) ** 2, len(names))) / 3
-
-    def read(self, parsed: Sequence[ParsedText]) -> TextEvidence:
-        return self._reader.read(parsed, self.scope.words / max(self.scope.documents, 1))
-
-    @cached_property
-    def _reader(self) -> TextReader:
-        return TextReader(self.query)
-
     def features(
         self,
         fetched: Sequence[Fetched],
-        parsed: Sequence[ParsedText],
         found: Candidates,
         field_weights: Sequence[float],
-        as_indexed: Sequence[Fetched],
-    ) -> Columns:
-        """`as_indexed` is `fetched` with the passages that were left out."""
-        query, paths = self.query, [one.path for one in fetched]
-        self._label_unread(fetched, parsed, found)
-        sums, by_part, imports = self.read(parsed)
-        body, present = by_part["text: BM25"], by_part["text: present"]
-        if shortened := [at for at, one in enumerate(as_indexed) if one.texts != fetched[at].texts]:
-            # The engine saw the passage. Its score is lowered as ours is, and its rank follows.
-            before = self.read([parse_text(as_indexed[at].texts[0], paths[at]) for at in shortened]).sums["text: BM25"]
-            share = np.minimum(sums["text: BM25"][shortened] / np.maximum(before, 1e-9), 1)
-            found.file_scores[shortened] -= found.scores[shortened] ** 2 * (1 - share**2) * 0.999
-            found.scores[shortened] *= share
-            found.ranks[shortened] = (self.pool.scores[:, None] > found.scores[shortened]).sum(axis=0)
-        own_share = field_weights[0] / max(field_weights)
-        table = np.array(list(sums.values())) * own_share
-        for at, weight in enumerate(field_weights[1:], 1):
-            others = self.ranker.parsed([one.texts[at] for one in fetched], paths)
-            read = self._reader.read(others, max(float(np.mean([one.words for one in others])), 1.0))
-            table += np.array(list(read.sums.values())) * weight / max(field_weights)
-        sums, roles = dict(zip(sums, table, strict=True)), found.roles
-        columns = label_features(query, found)
-        if own_share < 1:
-            columns |= {name: own * own_share for name, own in columns.items() if name.startswith("declarations")}
-        columns |= zip(sums, relative(table, roles), strict=True)
-        columns |= {f"{name}, as a share": share_of(query, sums[name]) for name in AS_SHARES}
-
-        groups = np.unique(found.files, return_inverse=True)[1]
-        in_file = np.zeros_like(body)
-        np.maximum.at(in_file, groups, body)
-        is_source, typed = roles == Role.SOURCE, ~query.marked(GUESS)
-        lacking = query.weights * typed * ~present[is_source].any(axis=0)
-        has_all = list(present[:, typed & (query.df > 0)].min(axis=1, initial=1) > 0)
-        files = [read_path(path or "") for path in paths]
-        columns |= LiteralReader(query).read(fetched, parsed, files, has_all)
-        scarcity = np.log((len(fetched) + 1) / (present.sum(axis=0) + 0.5))
-        folders = np.array([hash(file.folders) for file in files])
-        siblings = (folders[:, None] == folders) & (groups[:, None] != groups)
-        neighbours = siblings @ columns["text: BM25"]
-        holds = columns["literals: holds the query"]
-        return columns | {
-            "text: BM25 of the file's best chunk": largest_in_group(columns["text: BM25"], groups),
-            "text: BM25 of the file's chunks": relative((in_file @ query.weights)[groups], roles),
-            "text: BM25 of parts that few candidates hold": relative(body @ (query.weights * scarcity), roles),
-            "text: BM25 of the folder's other files": neighbours / np.maximum(siblings.sum(axis=1), 1),
-            "size: use of the file's name": self._spread(np.array([module_key(file) for file in files], np.uint32)),
-            "size: use of its declared names": self._use_of_names(parsed),
-            "role: imports": imports,
-            "role: holds words that no source does": share_of(query, present @ lacking),
-            "role: holds the query, as no source does": holds * (not holds[is_source].any()),
-        }
+        leave_out: Mapping[str, str],
+    ) -> tuple[Columns, list[ParsedText]]:
+        """Also the texts of the lexicon's field, as they were read."""
+        shortened = {at: one for at, one in enumerate(fetched) if one.id in leave_out}
+        fetched, paths = list(fetched), [one.path for one in fetched]
+        for at, one in shortened.items():
+            fetched[at] = one._replace(texts=tuple(without(text, leave_out[one.id]) for text in one.texts))
+        parsed = [self.ranker.parsed(texts, paths) for texts in zip(*(one.texts for one in fetched), strict=True)]
+        self._label_unread(fetched, parsed[0], found)
+        means = [self.scope.words / max(self.scope.documents, 1), *(fmean(t.words for t in own) for own in parsed[1:])]
+        reader = TextReader(self.query)
+        self.evidence = [reader.read(own, paths, max(mean, 1)) for own, mean in zip(parsed, means, strict=True)]
+        for at, one in shortened.items():
+            # The engine saw the passage that was left out. Its score is lowered as ours is, and its rank follows.
+            before = reader.read([parse_text(one.texts[0], one.path)], [one.path], max(means[0], 1)).sums["text: BM25"]
+            score = found.scores[at] * min(self.evidence[0].sums["text: BM25"][at] / max(before[0], 1e-9), 1)
+            found.file_scores[at] = max(found.file_scores[at] - found.scores[at] ** 2, 0) + score**2
+            found.scores[at], found.ranks[at] = score, np.sum(self.pool.scores > score)
+        weighted = list(zip(self.evidence, field_weights, strict=True))
+        return all_features(self.query, self.scope, found, fetched, parsed[0], weighted), parsed[0]

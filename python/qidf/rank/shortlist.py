@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from qidf.lexicon.arrays import Integers, positions, run_starts
+from qidf.lexicon.arrays import Integers, distinct, positions, run_starts
 from qidf.lexicon.table import Table
 from qidf.rank import labels as rows
 from qidf.rank.labels import QueryLabels
@@ -18,6 +18,8 @@ from qidf.weighting import Floats
 
 #: How much tests, manuals and the like count beside source files, where the best of something is sought.
 HELD_BACK = 0.6
+#: A file that is held back can pass the best source file, but not by far.
+HIGHEST_SHARE = 1.2
 _IS_ROLE = np.eye(len(Role))
 _ROLE_NAMES = [f"role: {role.name.lower()}" for role in Role][1:]
 _LABEL_NAMES = (
@@ -61,7 +63,7 @@ class Candidates:
 def relative(values: Floats, roles: Integers) -> Floats:
     """As shares of the best source file's, so that a pile of tests that match well does not flatten the rest."""
     best = (values * np.where(roles == Role.SOURCE, 1, HELD_BACK)).max(axis=-1, keepdims=True, initial=0)
-    shares: Floats = values / np.maximum(best, 1e-9)
+    shares: Floats = np.minimum(values / np.maximum(best, 1e-9), HIGHEST_SHARE)
     return shares
 
 
@@ -98,7 +100,8 @@ def gather(
     """The engine's hits, as (id, score), and after them documents that may be deleted, or hidden from the caller."""
     found = table.numbers([key for key, _ in hits])
     known = found[found >= 0]
-    documents, declares = labels.declared_in(np.union1d(_put_forward(query, labels, table, most), table.file[known]))
+    files = distinct(np.concatenate((_put_forward(query, labels, table, most), table.file[known])))
+    documents, declares = labels.declared_in(files)
     # Of each file, the chunk that declares most, or else its first.
     in_order = documents[np.lexsort((table.start_line[documents], -declares, table.file[documents]))]
     best = in_order[run_starts(table.file[in_order])]

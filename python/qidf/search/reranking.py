@@ -10,7 +10,7 @@ from more_itertools import chunked, constrained_batches
 from qidf.cluster.dsl import any_of, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.cluster.searching import hits_of
+from qidf.cluster.searching import Address, hits_of
 from qidf.lexicon.file import Lexicon
 from qidf.rank.document import Fetched
 from qidf.rank.expand import Expansion, holders, stems_in
@@ -42,6 +42,10 @@ SCANNED_WORDS, MOST_SCANNED = 200_000, 500
 
 def _constant(clause: Json, score: float) -> Json:
     return {"constant_score": {"filter": clause, "boost": score}}
+
+
+def _addresses(hits: list[Json]) -> set[Address]:
+    return set(map(Address.of, hits))
 
 
 def _in_order(field: SearchedField, text: str, boost: float = 1.0) -> Json:
@@ -128,7 +132,7 @@ class ExpandedSearch:
         return {"query": filtered(others, self.search.filters), "size": size, "_source": source}
 
     def window(self, pool: list[Json], hits: list[Json], diverse: bool) -> Window:
-        query, locations = self.ranking.query, self.context.snapshot.locations
+        locations = self.context.snapshot.locations
         # Shards return equal scores in an order of their own.
         hits = sorted(hits, key=lambda hit: (hit["_id"], hit["_index"]))
         fetched = [
@@ -136,15 +140,13 @@ class ExpandedSearch:
             for hit in hits
         ]
         ranked = self.ranking.order(fetched, list(self.fields.values()), self.search.leave_out, diverse)
-        shown = ((query.df > 0) | ~query.marked(GUESS)).tolist()
-        inside = {(hit["_index"], hit["_id"]) for hit in hits}
         return Window(
             hits=[hits[one.place] | {"_score": one.score} for one in ranked],
             make_clause=partial(self.clause, prune=False),
             make_short_clause=partial(self.clause, prune=True, with_terms=False),
-            is_complete=len(pool) < POOL and all((hit["_index"], hit["_id"]) in inside for hit in pool),
+            is_complete=self.is_widened and len(pool) < POOL and _addresses(pool) <= _addresses(hits),
             q=self.ranking.q,
-            words={stem: w for stem, w, keep in zip(query.stems, query.weights.tolist(), shown, strict=True) if keep},
+            words=self.ranking.words(),
             terms=self.explanation,
             reasons=[one.reasons for one in ranked],
         )
@@ -199,7 +201,7 @@ class Reranker:
         first = [plan.candidates() for plan in plans]
         pools = yield from ask(first)
         for plan, pool in zip(plans, pools, strict=True):
-            plan.is_widened = len(pool) < POOL
+            plan.is_widened = len(pool) < self._ranker.window
         wider = [plan.candidates() if plan.is_widened else None for plan in plans]
         more = yield from ask([body if body != before else None for body, before in zip(wider, first, strict=True)])
         pools = [wide or narrow for wide, narrow in zip(more, pools, strict=True)]

@@ -59,13 +59,14 @@ _TEST_NAME = re.compile(
 )
 _COPIED_NAME = re.compile(r"[.-](?:min|bundle|generated|pb|g|designer)\.\w+$|_pb2(?:_grpc)?\.py$")
 _CONFIGURATION_NAME = re.compile(r"^\.|\.(?:config|conf)\.\w+$|^setup\.py$")
+_SECOND_ENDING = re.compile(r"\.(?:d|min|esm|umd|bundle)$")
 #: Below one of these, folders are named for packages, as in `src/main/java/com/example`.
 _PACKAGE_ROOTS = _words("java kotlin scala")
 
 
 class FilePath(NamedTuple):
     folders: tuple[str, ...]
-    #: The file's name, and that name up to its first dot.
+    #: The file's name, and that name without its ending. `core.ticks.js` has the stem `core.ticks`.
     name: str
     stem: str
     #: In lower case, without the dot.
@@ -112,6 +113,6 @@ def _role(folders: tuple[str, ...], name: str, stem: str, ending: str) -> Role:
 def read_path(path: str) -> FilePath:
     """Takes either kind of slash. An empty path gives a source file with no name."""
     *folders, name = [piece for piece in re.split(r"[/\\]", path[-1000:]) if piece.strip(".")] or [""]
-    stem, dot, rest = name.lstrip(".").partition(".")
-    ending = rest.rpartition(".")[2].lower() if dot else ""
+    stem, dot, ending = name.lstrip(".").rpartition(".")
+    stem, ending = (_SECOND_ENDING.sub("", stem), ending.lower()) if dot else (ending, "")
     return FilePath(tuple(folders), name, stem, ending, _role(tuple(folders), name, stem, ending))
