@@ -10,7 +10,7 @@ from more_itertools import chunked, constrained_batches
 from qidf.cluster.dsl import any_of, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.cluster.searching import Address, hits_of
+from qidf.cluster.searching import DocumentAddress, hits_of
 from qidf.lexicon.file import Lexicon
 from qidf.rank.document import Fetched
 from qidf.rank.expand import Expansion, holders, stems_in
@@ -44,8 +44,8 @@ def _constant(clause: Json, score: float) -> Json:
     return {"constant_score": {"filter": clause, "boost": score}}
 
 
-def _addresses(hits: list[Json]) -> set[Address]:
-    return set(map(Address.of, hits))
+def _addresses(hits: list[Json]) -> set[DocumentAddress]:
+    return set(map(DocumentAddress.of, hits))
 
 
 def _in_order(field: SearchedField, text: str, boost: float = 1.0) -> Json:
