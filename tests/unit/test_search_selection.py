@@ -7,7 +7,7 @@ from qidf.memo import OVERHEAD, Memo
 from qidf.search.budget import tokens_in
 from qidf.search.field import weighted_fields
 from qidf.search.passages import WIDEST_LINE, best_passages, joined, matching_lines
-from qidf.search.plan import ENOUGH_HITS, PRUNED_BELOW, Plan, Term
+from qidf.search.plan import ENOUGH_HITS, PRUNED_BELOW, Term, TermPlan
 
 
 def test_a_token_is_four_characters_rounded_up():
@@ -32,7 +32,9 @@ def test_the_line_that_declares_a_name_is_chosen_before_those_that_mention_it():
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.floats(0, 100))))
 def test_pruning_drops_only_light_known_terms_and_only_with_enough_hits_in_hand(figures):
-    plan = Plan.of([Term("text", str(at), df, weight, {}) for at, (df, weight) in enumerate(figures)], 0.5, 1000, True)
+    plan = TermPlan.of(
+        [Term("text", str(at), df, weight, {}) for at, (df, weight) in enumerate(figures)], 0.5, 1000, True
+    )
     terms, kept = plan.terms, plan.kept
     for term in (term for term in terms if term not in kept):
         assert term.df

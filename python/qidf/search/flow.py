@@ -21,7 +21,7 @@ from qidf.search.hits import HitMaker, shown_terms
 from qidf.search.keeper import SnapshotKeeper
 from qidf.search.options import HitOptions, Search, fields_in
 from qidf.search.paging import Page, plain_pages, reranked_pages, totals
-from qidf.search.plan import Plan
+from qidf.search.plan import TermPlan
 from qidf.search.reranking import Reranker
 from qidf.search.results import Hit, SearchResult, TermWeight
 from qidf.search.snapshot import IndexSnapshot
@@ -172,7 +172,7 @@ class SearchFlows:
             results.append(SearchResult(hits=hits, total=total, q=page.q, terms=terms, notes=own, words=page.words))
         return results
 
-    def _plans(self, context: SearchContext, texts: list[str], prune: bool) -> Flow[tuple[list[Plan], list[str]]]:
+    def _plans(self, context: SearchContext, texts: list[str], prune: bool) -> Flow[tuple[list[TermPlan], list[str]]]:
         """A plan for each text, and any note on how q was chosen."""
         fields, settings, looked_up = context.fields, context.snapshot.settings, []
         for field in fields:
@@ -197,7 +197,7 @@ class SearchFlows:
         for at in range(len(texts)):
             each = zip(fields.items(), looked_up, formulas, strict=True)
             terms = [term for (field, weight), stacks, f in each for term in field.terms(stacks[at], f, weight)]
-            plans.append(Plan.of(terms, recipe.q, context.most_clauses, prune))
+            plans.append(TermPlan.of(terms, recipe.q, context.most_clauses, prune))
         return plans, notes
 
 

@@ -10,7 +10,7 @@ from qidf.cluster.searching import DocumentAddress, hits_of, total_of
 from qidf.search.context import SearchContext
 from qidf.search.hits import HitMaker
 from qidf.search.options import HitOptions, Search
-from qidf.search.plan import ENOUGH_HITS, Plan
+from qidf.search.plan import ENOUGH_HITS, TermPlan
 from qidf.search.results import TermWeight
 from qidf.search.window import Window, these_hits
 
@@ -26,7 +26,7 @@ class Page:
 
 
 def plain_pages(
-    context: SearchContext, searches: Sequence[Search], plans: Sequence[Plan], options: HitOptions, maker: HitMaker
+    context: SearchContext, searches: Sequence[Search], plans: Sequence[TermPlan], options: HitOptions, maker: HitMaker
 ) -> Flow[list[Page]]:
     common = {"from": options.start, "size": options.count, "_source": maker.source(False)} | maker.highlighting()
     bodies = [

@@ -28,7 +28,7 @@ class Term(NamedTuple):
 
 
 @dataclass
-class Plan:
+class TermPlan:
     q: float
     #: All of the text's terms, heaviest first; those within the clause limit; and those that pruning keeps.
     terms: list[Term]
@@ -36,7 +36,7 @@ class Plan:
     kept: list[Term]
 
     @classmethod
-    def of(cls, terms: Sequence[Term], q: float, most_clauses: int, prune: bool) -> "Plan":
+    def of(cls, terms: Sequence[Term], q: float, most_clauses: int, prune: bool) -> "TermPlan":
         # Terms that no document held go last: they count only if one has been indexed since.
         ordered = sorted(terms, key=lambda term: (not term.df, -term.weight))
         allowed = []

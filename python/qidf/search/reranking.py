@@ -20,7 +20,7 @@ from qidf.rank.ranker import POOL, Ranker, Ranking
 from qidf.search.context import SearchContext
 from qidf.search.field import SearchedField
 from qidf.search.options import Search
-from qidf.search.plan import Plan, Term
+from qidf.search.plan import Term, TermPlan
 from qidf.search.results import TermWeight
 from qidf.search.window import Window, these_hits
 from qidf.statistics.analysis import shortened
@@ -65,7 +65,7 @@ class ExpandedSearch:
     context: SearchContext
     search: Search
     ranking: Ranking
-    plan: Plan
+    plan: TermPlan
     #: The lexicon's field, and any others that the ranker reads, with their weights.
     fields: dict[SearchedField, float]
     #: How many of the engine's clauses are left.
@@ -237,7 +237,7 @@ class Reranker:
             rows = zip(spellings, df, weights.tolist(), clauses, strict=True)
             terms += [Term(field.name, *row, field.clause_cost) for row in rows]
         room = context.most_clauses - min(len(search.text) * len(context.fields), context.most_clauses // 2)
-        plan = Plan.of(terms, ranking.q, room, snapshot.settings.prune and not ranking.query.mentions.is_code)
+        plan = TermPlan.of(terms, ranking.q, room, snapshot.settings.prune and not ranking.query.mentions.is_code)
         room -= sum(term.cost for term in plan.kept)
         # The ranker reads the path in its own way.
         read = [one for one in context.fields if one.target.source_paths != [snapshot.locations.path]]
