@@ -125,7 +125,9 @@ class Comparison:
         if winner.name in ("search", "lexicon") and (window := self._target.largest_page) < DEPTHS[-1]:
             self.notes.append(f"The recall of `{winner.name}` stops at rank {window:,}, the index's max_result_window.")
         shown = {"bm25", winner.name, *(() if self._tried.is_bm25 else ("install",))}
-        return [deep_recall(self._sweep, one, self._sizes) for one in self._all if one.name in shown and one.ranker]
+        return [
+            deep_recall(self._sweep, one, self._sizes) for one in self._all if one.name in shown and one.deep_search
+        ]
 
     def best_install(self) -> HeldOutSetting:
         tried, gain = self._tried, _gain(self.install, self.bm25)

@@ -47,8 +47,8 @@ def deep_recall(sweep: Sweep, route: Contender, sizes: dict[DocumentAddress, int
                 if depth >= 100:
                     measure(address for query in open_ for address in rankings[query])
                     open_ = [q for q in open_ if sum(map(sizes.__getitem__, rankings[q])) < BUDGETS[-1]]
-                if open_ and route.ranker:
-                    rankings |= zip(open_, route.ranker(open_, deeper), strict=True)
+                if open_ and route.deep_search:
+                    rankings |= zip(open_, route.deep_search(open_, deeper), strict=True)
             kept = {query: _down_to_last_relevant(ranking, grades[query]) for query, ranking in rankings.items()}
             measure(address for addresses in kept.values() for address in addresses)
             for query, addresses in kept.items():

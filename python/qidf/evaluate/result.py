@@ -12,11 +12,11 @@ from qidf.weighting import IdfForm
 RouteName = Literal["bm25", "install", "tuned bm25", "search", "lexicon", "reindex"]
 
 
-class Metrics(BaseModel):
+class NamedByAlias(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
 
-class MeasuredRun(Metrics):
+class MeasuredRun(NamedByAlias):
     name: str
     #: None for a run that is not a point on a curve of q.
     q: float | None
@@ -28,7 +28,7 @@ class MeasuredRun(Metrics):
     gain: Difference
 
 
-class HeldOutSetting(Metrics):
+class HeldOutSetting(NamedByAlias):
     """A setting chosen on some of the queries, and scored on the others."""
 
     settings: dict[str, float]
@@ -37,7 +37,7 @@ class HeldOutSetting(Metrics):
     gain: Difference
 
 
-class MeasuredRoute(Metrics):
+class MeasuredRoute(NamedByAlias):
     name: RouteName
     label: str
     #: Over all the queries: what taking the route would score.
@@ -48,14 +48,14 @@ class MeasuredRoute(Metrics):
     commands: list[str]
 
 
-class DeepRecall(Metrics):
+class DeepRecall(NamedByAlias):
     name: str
     recall: float = Field(serialization_alias="recall@100")
     #: By budget, in tokens of four characters.
     within_tokens: dict[int, float]
 
 
-class Reindexed(Metrics):
+class Reindexed(NamedByAlias):
     ndcg: float = Field(serialization_alias="ndcg@10")
     gain: Difference
     #: Below 1, the figure leans high: the documents not read are accounted for only by extrapolation.

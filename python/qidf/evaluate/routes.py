@@ -24,7 +24,7 @@ K1_GRID, B_GRID = (0.2, 0.5, 0.9, 1.2, 2.0), (0.1, 0.3, 0.5, 0.75, 0.9, 1.0)
 SEARCHES_AT_ONCE = 200
 Rankings = list[list[DocumentAddress]]
 #: The rankings of some queries, by their positions, down to a depth.
-Ranker = Callable[[Sequence[int], int], Rankings]
+DeepSearch = Callable[[Sequence[int], int], Rankings]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Contender:
     #: Each query's NDCG@10 under a setting that other queries chose, where there was one to choose.
     held_out: Floats | None = None
     #: None where only the top ten is known.
-    ranker: Ranker | None = None
+    deep_search: DeepSearch | None = None
     commands: list[str] = field(default_factory=list)
 
     @property
@@ -66,8 +66,8 @@ def by_formulas(
     sweep: Sweep, name: RouteName, label: str, formulas: list[Formula], fair: Floats | None = None, *commands: str
 ) -> Contender:
     tops = [ranking.addresses for ranking in sweep.replay.rank(formulas)]
-    ranker = partial(_replayed, sweep, formulas, tops)
-    return Contender(name, label, tops, sweep.judged.metrics(_ids(tops)), fair, ranker, list(commands))
+    deep_search = partial(_replayed, sweep, formulas, tops)
+    return Contender(name, label, tops, sweep.judged.metrics(_ids(tops)), fair, deep_search, list(commands))
 
 
 def tuned_bm25(sweep: Sweep) -> tuple[Contender, dict[str, float]]:
@@ -103,7 +103,7 @@ def _searched(sweep: Sweep, searcher: Searcher, label: str, positions: Sequence[
 
 
 def by_searcher(sweep: Sweep, name: RouteName, label: str, searcher: Searcher, *commands: list[str]) -> Contender:
-    ranker = partial(_searched, sweep, searcher, label)
-    tops = ranker(range(len(sweep.judged.ids)), 10)
+    deep_search = partial(_searched, sweep, searcher, label)
+    tops = deep_search(range(len(sweep.judged.ids)), 10)
     lines = [shlex.join(["qidf", *words]) for words in commands]
-    return Contender(name, label, tops, sweep.judged.metrics(_ids(tops)), None, ranker, lines)
+    return Contender(name, label, tops, sweep.judged.metrics(_ids(tops)), None, deep_search, lines)

@@ -8,7 +8,7 @@ from qidf import progress
 from qidf.recommend.presets import PRESETS, PresetName, Recipe
 from qidf.replay.judged import Judged
 from qidf.replay.queries import AnalyzedQueries
-from qidf.replay.rescoring import Ranking, Replay
+from qidf.replay.rescoring import Replay, ReplayedTop
 from qidf.weighting import Formula, IdfForm
 
 PLAIN_GRID = tuple(round(0.05 * step, 2) for step in range(19, 0, -1))
@@ -61,5 +61,5 @@ class Sweep:
     def _on_shards(self, recipe: Recipe, form: IdfForm) -> list[Formula]:
         return [recipe.formula(current, form) for current in self.analyzed.current]
 
-    def rank(self, row: int, size: int = 10) -> list[Ranking]:
+    def rank(self, row: int, size: int = 10) -> list[ReplayedTop]:
         return self.replay.rank(self.formulas[row], size)

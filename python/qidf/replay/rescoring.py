@@ -20,7 +20,7 @@ from qidf.weighting import Floats, Formula, stored_length
 
 
 @dataclass(frozen=True)
-class Ranking:
+class ReplayedTop:
     addresses: list[DocumentAddress]
     scores: list[float]
 
@@ -152,10 +152,10 @@ class Replay:
         terms = (weights[self._statistic] * self._saturation(formulas)).astype(np.float32)
         return np.bincount(self._pair, terms, len(self._addresses)).astype(np.float32).astype(np.float64)
 
-    def rank(self, formulas: Sequence[Formula], size: int = 10) -> list[Ranking]:
+    def rank(self, formulas: Sequence[Formula], size: int = 10) -> list[ReplayedTop]:
         """Each query's best hits, with one formula for each shard."""
         scores = self._scores(formulas)
         order = np.lexsort((-scores, self._query))
         tops = (order[start : min(start + size, end)] for start, end in pairwise(self._starts))
         kept = (top[self._matched[top]] for top in tops)
-        return [Ranking([self._addresses[pair] for pair in top.tolist()], scores[top].tolist()) for top in kept]
+        return [ReplayedTop([self._addresses[pair] for pair in top.tolist()], scores[top].tolist()) for top in kept]
