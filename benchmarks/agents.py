@@ -11,17 +11,21 @@ from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, median
+from unittest.mock import patch
 
 import orjson
 from langchain_text_splitters import RecursiveCharacterTextSplitter
 from mcp import Client, StdioServerParameters
+from more_itertools import map_reduce
 
 from benchmarks.corpora import drop
 from benchmarks.harness import arguments, cluster_of, table
+from benchmarks.recording import name_of
 from benchmarks.repositories import LAYOUTS, RealSet
 from qidf import AsyncSearcher, Searcher, build_lexicon
 from qidf.cluster.dsl import MOST_CLAUSES, filtered, match_query
 from qidf.cluster.searching import hits_of, search
+from qidf.rank.model import Model, fitted_model
 from qidf.search.budget import tokens_in
 from qidf.search.options import HitOptions
 from qidf.serve.mcp_chunks import Chunk, assemble
@@ -85,13 +89,25 @@ def bm25_tokens(cluster, index, documents, one):
     return next((total for (path, _), total in zip(ranked, totals, strict=True) if one.grades.get(path)), float("inf"))
 
 
+def by_model(searches, folder):
+    """Each ranker with its searches: the one fitted without their repositories, or with no folder the packaged one."""
+    if not folder:
+        return [(fitted_model(), searches)]
+    folds = orjson.loads((folder / "folds.json").read_bytes())
+    grouped = map_reduce(searches, lambda one: folds[name_of(one.repo)])
+    return [(Model.of((folder / f"fold-{fold}.json").read_bytes()), own) for fold, own in grouped.items()]
+
+
 def quality(cluster, options, real, layout):
     searches = sample(real, options.queries)
     documents = {key: (source["path"], tokens_in(source["content"])) for key, source in real.documents(layout)}
     with prepared(cluster, options, real, layout) as (index, lexicon):
-        searcher = Searcher(cluster, index, lexicon=lexicon)
-        tools = CodeTools(RankingOnce(searcher.flows), [], str)
-        found = [[is_within(searcher, tools, one, budget) for budget in options.budgets] for one in searches]
+        found = []
+        for model, own in by_model(searches, options.folds):
+            with patch("qidf.rank.ranker.fitted_model", return_value=model):
+                searcher = Searcher(cluster, index, lexicon=lexicon)
+                tools = CodeTools(RankingOnce(searcher.flows), [], str)
+                found += [[is_within(searcher, tools, one, budget) for budget in options.budgets] for one in own]
         needed = [bm25_tokens(cluster, index, documents, one) for one in searches]
     shares = zip(options.budgets, map(fmean, zip(*found, strict=True)), strict=True)
     cells = (f"{100 * share:.1f} ({100 * fmean(n <= budget for n in needed):.1f})" for budget, share in shares)
@@ -163,6 +179,7 @@ def main():
         sets={"flag": True, "nargs": "+", "default": LAYOUTS["files"]},
         budgets={"flag": True, "nargs": "+", "type": int, "default": BUDGETS},
         queries={"flag": True, "type": int, "help": "how many of each set's queries to use"},
+        folds={"flag": True, "type": Path, "help": "the WORK folder of benchmarks.ranker, for cross-validated weights"},
         lexicons={"flag": True, "type": Path, "help": "use the indices real-SET-LAYOUT, and INDEX.lexicon from here"},
     )
     if options.only in (None, "chunks"):
