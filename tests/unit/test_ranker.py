@@ -247,6 +247,12 @@ def test_a_query_asks_for_a_kind_of_file_or_only_speaks_of_it(text, asked):
     assert read_mentions(text).asks_for == asked
 
 
+def test_a_name_that_an_issue_only_mentions_is_no_exact_match(tmp_path):
+    project = Project(tmp_path, {"a.py": "class Manifest:\n  def load(): pass", "b.py": "berth fee"})
+    assert "exact match" in project.ranked("Manifest.load")[0][1].reasons
+    assert not any("exact match" in one.reasons for _, one in project.ranked("Wrong berth fee\nAfter Manifest.load"))
+
+
 def test_frames_are_read_innermost_first_in_either_order():
     script = "TypeError: x\n    at Object.settle (/srv/quay/fees.js:9:2)\n    at main (/srv/quay/cli.js:3:1)"
     java = "at com.quay.Fees.settle(Fees.java:9)\nat com.quay.Cli.main(Cli.java:3)"

@@ -66,6 +66,11 @@ class Mentions:
     asks_for: frozenset[Role]
     speaks_of: frozenset[Role]
 
+    @property
+    def is_one_token(self) -> bool:
+        """Whether the whole query may be one name or one path."""
+        return bool(self.literal) and " " not in self.literal
+
 
 def _pieces(chain: str) -> tuple[str, ...]:
     return tuple(_SEPARATOR.split(chain.lower()))

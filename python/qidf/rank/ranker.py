@@ -119,7 +119,7 @@ class Ranking:
             if key in seen:
                 scores[at] -= REPEAT_COST * seen[key] ** 0.5
             seen[key] = seen.get(key, 0) + 1
-        if self.query.mentions.literal and " " not in self.query.mentions.literal:
+        if self.query.mentions.is_one_token:
             for row in (rows.DECLARED, rows.MENTIONED):
                 best = np.lexsort((-scores, -found.evidence[row]))[:ALWAYS_FETCHED_BY_NAME]
                 scores[best[found.evidence[row, best] > 0]] = np.inf
@@ -164,7 +164,7 @@ class Ranking:
     def _exactness(self, columns: Columns, found: Candidates) -> Floats:
         """In steps, where the query is a name or an expression and nothing else."""
         mentions, is_source = self.query.mentions, found.roles == Role.SOURCE
-        if " " not in mentions.literal and (mentions.chains or mentions.literal.startswith(".")):
+        if mentions.is_one_token and (mentions.chains or mentions.literal.startswith(".")):
             holds, declares = columns["path: is the query"], columns["declarations: declares the member"]
         elif mentions.is_code:
             holds = np.maximum(columns["literals: holds the query"], columns["path: name is the query"])
