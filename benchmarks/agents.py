@@ -1,4 +1,4 @@
-"""What a coding agent gets from `qidf mcp`: python -m benchmarks.agents SETS [--url URL]"""
+"""What a coding agent gets from `qidf mcp`: python -m benchmarks.agents REAL [--folds WORK] [--url URL]"""
 
 import asyncio
 import os
