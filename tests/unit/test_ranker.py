@@ -253,6 +253,17 @@ def test_a_name_that_an_issue_only_mentions_is_no_exact_match(tmp_path):
     assert not any("exact match" in one.reasons for _, one in project.ranked("Wrong berth fee\nAfter Manifest.load"))
 
 
+def test_the_engines_score_decides_between_texts_that_the_ranker_cannot_tell_apart(tmp_path):
+    """Only the engine knows its synonyms."""
+    project = Project(tmp_path, {"a.py": "the harbour", "b.py": "the lantern"})
+    for hits in ([("a.py", 9.0), ("b.py", 1.0)], [("b.py", 9.0), ("a.py", 1.0)]):
+        ranking = Ranking(project.ranker, "the port", None)
+        ranking.shortlist(hits)
+        assert ("a.py", "b.py")[ranking.order([project.fetched("a.py"), project.fetched("b.py")])[0].place] == hits[0][
+            0
+        ]
+
+
 def test_frames_are_read_innermost_first_in_either_order():
     script = "TypeError: x\n    at Object.settle (/srv/quay/fees.js:9:2)\n    at main (/srv/quay/cli.js:3:1)"
     java = "at com.quay.Fees.settle(Fees.java:9)\nat com.quay.Cli.main(Cli.java:3)"

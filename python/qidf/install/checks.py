@@ -14,7 +14,7 @@ from qidf.errors import ClusterError, QidfError
 from qidf.install.names import base_name
 from qidf.install.plan import Finding
 
-READ_ONLY_ROUTE = "`qidf search`, which changes nothing"
+READ_ONLY_ROUTE = "`qidf search` or `qidf serve`, which change nothing"
 FOLLOWER = ("index.xpack.ccr.following_index", "index.plugins.replication.follower.leader_index")
 METADATA_BLOCKS = ("index.blocks.read_only", "index.blocks.read_only_allow_delete", "index.blocks.metadata")
 LIFECYCLE_ENDINGS = ("lifecycle.name", "index_state_management.policy_id", ".rollover_alias")

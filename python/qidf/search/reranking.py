@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from more_itertools import chunked, constrained_batches
 
-from qidf.cluster.dsl import any_of, filtered, has_field, match_query
+from qidf.cluster.dsl import LARGEST_PAGE, any_of, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.cluster.searching import DocumentAddress, hits_of
+from qidf.cluster.searching import DocumentAddress, hits_of, result_window_in
+from qidf.errors import ClusterError
 from qidf.lexicon.file import Lexicon
 from qidf.rank.document import Fetched
 from qidf.rank.expand import Expansion, holders, stems_in
@@ -131,7 +132,8 @@ class ExpandedSearch:
         size = int(np.clip(SCANNED_WORDS / ranker.mean_words, ranker.window, MOST_SCANNED))
         return {"query": filtered(others, self.search.filters), "size": size, "_source": source}
 
-    def window(self, pool: list[Json], hits: list[Json], diverse: bool) -> Window:
+    def window(self, pool: list[Json], asked: int, hits: list[Json], diverse: bool) -> Window:
+        """`pool` has the engine's candidates, of which `asked` were asked for. `hits` have their sources."""
         locations = self.context.snapshot.locations
         # Shards return equal scores in an order of their own.
         hits = sorted(hits, key=lambda hit: (hit["_id"], hit["_index"]))
@@ -144,7 +146,7 @@ class ExpandedSearch:
             hits=[hits[one.place] | {"_score": one.score} for one in ranked],
             make_clause=partial(self.clause, prune=False),
             make_short_clause=partial(self.clause, prune=True, with_terms=False),
-            is_complete=self.is_widened and len(pool) < POOL and _addresses(pool) <= _addresses(hits),
+            is_complete=self.is_widened and len(pool) < asked and _addresses(pool) <= _addresses(hits),
             q=self.ranking.q,
             words=self.ranking.words(),
             terms=self.explanation,
@@ -179,6 +181,8 @@ class Reranker:
     def __init__(self, lexicon: Lexicon, room: int) -> None:
         """`room` is for caches, in bytes."""
         self.lexicon, self._ranker = lexicon, Ranker(lexicon, room)
+        #: Lowered to the index's `max_result_window`, once that has refused a search.
+        self._largest_page = LARGEST_PAGE
         #: The most texts that `windows` should be given at a time.
         self.batch_size = max(1, int(WORDS_AT_ONCE / max(self._ranker.mean_words * self._ranker.window, 1)))
 
@@ -194,10 +198,7 @@ class Reranker:
         for search in searches:
             plans.append((yield from self._expand(context, search)))
 
-        def ask(bodies: Sequence[Json | None], scored: bool = True) -> Flow[list[list[Json]]]:
-            replies = iter((yield from context.search(list(filter(None, bodies)), scored)))
-            return [hits_of(next(replies)) if body else [] for body in bodies]
-
+        ask = partial(self._hits, context)
         first = [plan.candidates() for plan in plans]
         pools = yield from ask(first)
         for plan, pool in zip(plans, pools, strict=True):
@@ -212,10 +213,25 @@ class Reranker:
             bodies.append(plan.sources(ids, source) if ids else None)
         fetched = yield from ask(bodies, scored=False)
         scanned = yield from ask([plan.scan(hits, source) for plan, hits in zip(plans, fetched, strict=True)])
+        asked = min(POOL, self._largest_page)
         return [
-            plan.window(pool, [*hits, *[one for one in others if plan.holds_literal(one)][: len(hits)]], diverse)
+            plan.window(pool, asked, [*hits, *[one for one in others if plan.holds_literal(one)][: len(hits)]], diverse)
             for plan, pool, hits, others in zip(plans, pools, fetched, scanned, strict=True)
         ]
+
+    def _hits(
+        self, context: SearchContext, bodies: Sequence[Json | None], scored: bool = True
+    ) -> Flow[list[list[Json]]]:
+        """The hits of each body, and none for None."""
+        sent = [body | {"size": min(body["size"], self._largest_page)} for body in bodies if body]
+        try:
+            replies = iter((yield from context.search(sent, scored)))
+        except ClusterError as error:
+            if not 0 < (largest := result_window_in(error)) < max(body["size"] for body in sent):
+                raise
+            self._largest_page = largest
+            return (yield from self._hits(context, bodies, scored))
+        return [hits_of(next(replies)) if body else [] for body in bodies]
 
     def _is_narrowed(self, plan: ExpandedSearch) -> bool:
         """Whether a filter may hide documents in a way that the lexicon does not know."""
