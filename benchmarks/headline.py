@@ -16,9 +16,10 @@ SETS = {
 
 
 def rows(page, heading):
-    """The figures of each row in a section's tables, by the row's name. An empty cell is NaN."""
+    """The figures of a section's rows, by name; of two rows with one name, the first. An empty cell is NaN."""
     section = re.search(rf"^#+ {heading}\n(.*?)^#", page, re.MULTILINE | re.DOTALL)[1]
-    cells = ([cell.strip(" *") for cell in line.split("|")[1:-1]] for line in section.splitlines() if line[:1] == "|")
+    lines = [line for line in reversed(section.splitlines()) if line.startswith("|")]
+    cells = ([cell.strip(" *") for cell in line.split("|")[1:-1]] for line in lines)
     return {name: [float(one) if re.fullmatch(r"\.\d+", one) else np.nan for one in rest] for name, *rest in cells}
 
 
@@ -34,7 +35,7 @@ def main():
     figure, axes = plt.subplots(figsize=(8, 3.3), layout="constrained")
     for at, (name, (colour, values)) in enumerate(bars.items()):
         drawn = axes.bar(np.arange(len(SETS)) + (at - 1.5) * 0.21, values, 0.2, color=colour, label=name)
-        axes.bar_label(drawn, [f"{value:.2f}".lstrip("0") if value > 0 else "" for value in values], fontsize=9)
+        axes.bar_label(drawn, [f"{value:.3f}".lstrip("0") if value > 0 else "" for value in values], fontsize=8)
     axes.set(xticks=range(len(SETS)), xticklabels=SETS.values(), ylabel="NDCG@10", ylim=(0, 1))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(bars), frameon=False)
