@@ -1,13 +1,16 @@
 """What a coding agent gets from `qidf mcp`: python -m benchmarks.agents REAL [--folds WORK] [--url URL]"""
 
 import asyncio
+import multiprocessing
 import os
 import random
 import shutil
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, median
@@ -19,10 +22,10 @@ from mcp import Client, StdioServerParameters
 from more_itertools import map_reduce
 
 from benchmarks.corpora import drop
-from benchmarks.harness import arguments, cluster_of, table
+from benchmarks.harness import arguments, cluster_of, seconds, table
 from benchmarks.recording import name_of
 from benchmarks.repositories import LAYOUTS, RealSet
-from qidf import AsyncSearcher, Searcher, build_lexicon
+from qidf import Searcher, build_lexicon
 from qidf.cluster.dsl import MOST_CLAUSES, filtered, match_query
 from qidf.cluster.searching import hits_of, search
 from qidf.rank.model import Model, fitted_model
@@ -114,6 +117,17 @@ def quality(cluster, options, real, layout):
     return [f"{real.name}, {layout}", *cells]
 
 
+@cache
+def own_searcher(url, index, lexicon):
+    return Searcher(url, index, lexicon=lexicon)
+
+
+def search_time(url, index, lexicon, one, lines):
+    """In milliseconds, for as many hits as a call shows."""
+    searcher, size = own_searcher(url, index, lexicon), USUAL_TOKENS // TOKENS_PER_HIT
+    return 1000 * seconds(lambda: searcher.search(one.text, size, filters=one.filter, lines=lines))
+
+
 async def timings(url, index, lexicon, searches):
     """Seconds to the first answer, and milliseconds: of a call, and what it adds to each kind of search."""
     words = ["-m", "qidf", "mcp", index, "--url", url, "--lexicon", str(lexicon), "--refresh", "0"]
@@ -127,24 +141,19 @@ async def timings(url, index, lexicon, searches):
         async with Client(server) as client:
             await call(client, one)
             starts.append(time.perf_counter() - start)
-    # Each side has a searcher of its own, so that none gains from another's caches.
-    async with (
-        Client(server) as client,
-        AsyncSearcher(url, index, lexicon=lexicon) as plain,
-        AsyncSearcher(url, index, lexicon=lexicon) as with_lines,
-    ):
-        size = USUAL_TOKENS // TOKENS_PER_HIT
-        sides = [
-            lambda one: call(client, one),
-            lambda one: with_lines.search(one.text, size, filters=one.filter, lines=3),
-            lambda one: plain.search(one.text, size, filters=one.filter),
-        ]
-        times = [[] for _ in sides]
-        for number, one in enumerate(searches[STARTS:]):
-            for side in ((number + at) % len(sides) for at in range(len(sides))):
-                start = time.perf_counter()
-                await sides[side](one)
-                times[side].append(1000 * (time.perf_counter() - start))
+    # Each side has a process of its own, so that none gains from the words that another has cached.
+    spawning, times = multiprocessing.get_context("spawn"), [[], [], []]
+    with ProcessPoolExecutor(1, spawning) as with_lines, ProcessPoolExecutor(1, spawning) as bare:
+        async with Client(server) as client:
+            for number, one in enumerate(searches[STARTS:]):
+                for side in ((number + at) % 3 for at in range(3)):
+                    if side:
+                        pool, lines = (with_lines, 3) if side == 1 else (bare, 0)
+                        times[side].append(pool.submit(search_time, url, index, lexicon, one, lines).result())
+                    else:
+                        start = time.perf_counter()
+                        await call(client, one)
+                        times[side].append(1000 * (time.perf_counter() - start))
     calls, *others = (own[WARM_UP:] for own in times)
     added = (median(mine - theirs for mine, theirs in zip(calls, other, strict=True)) for other in others)
     return [f"{median(starts):.2f}", *(f"{value:.1f}" for value in (median(calls), *added))]
