@@ -72,6 +72,13 @@ def test_a_name_inside_many_different_tokens_finds_them_all(searching, name, cou
     assert len(found) == len(set(found)) and set(found) == {*files, *plain}
 
 
+def test_a_name_inside_thousands_of_tokens_can_be_highlighted(searching):
+    calls = [f"{owner}{other}.bollard()" for owner in NAMES for other in "ab"]
+    searcher = searching({f"app/{at}.py": "bollard " + " ".join(calls[at::30]) for at in range(30)})
+    hits = searcher.search("bollard", highlight=True).hits
+    assert len(hits) == 10 and all("<em>" in hit.highlight["text"][0] for hit in hits)
+
+
 def test_another_repositorys_names_do_not_crowd_out_those_inside_the_filter(searching):
     theirs = {f"theirs/{word}.py": f"x = moorVessel{word.title()} + {word}MoorVessel" for word in WORDS}
     ours = {f"ours/{name}.py": f"vessel = {name}" for name in NAMES[:150]}

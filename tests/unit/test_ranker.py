@@ -1,6 +1,7 @@
 """The ranker with no cluster: a real lexicon file, and the engine's hits played by a count of shared words."""
 
 import re
+import time
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -277,6 +278,15 @@ def test_frames_are_read_innermost_first_in_either_order():
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     return Project(tmp_path_factory.mktemp("project"), {"tests/test_a.py": "parse(1 << 31)", "README.md": "", "_": "é"})
+
+
+@pytest.mark.parametrize(
+    "piece", ["parse.", "a/", "at a", "at a.", "<!--", "`", '"', "test ", "File ", "Error: ", "\n ", "aB"]
+)
+def test_a_long_repetitive_query_is_read_in_linear_time(project, piece):
+    start = time.process_time()
+    assert project.ranked("parse\n" + piece * 50_000)
+    assert time.process_time() - start < 3
 
 
 @settings(max_examples=150)

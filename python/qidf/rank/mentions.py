@@ -10,6 +10,8 @@ from qidf.text.paths import Role
 #: Each kind of mention is read up to this many times.
 MOST_MENTIONS = 200
 MOST_QUOTES = 6
+#: Of a path or a qualified name, this many of the last pieces are read.
+LONGEST_CHAIN = 20
 #: A query of one line, up to this long, may be a piece of the text that is wanted.
 LONGEST_LITERAL = 200
 #: A longer query speaks of tests or manuals without asking for them.
@@ -73,7 +75,7 @@ class Mentions:
 
 
 def _pieces(chain: str) -> tuple[str, ...]:
-    return tuple(_SEPARATOR.split(chain.lower()))
+    return tuple(_SEPARATOR.split(chain.lower())[-LONGEST_CHAIN:])
 
 
 def _literal(text: str) -> str:
