@@ -144,7 +144,7 @@ class Ranking:
             order = np.argsort(-scores, kind="stable").tolist()
             is_repeat = np.zeros(len(fetched))
             is_repeat[order] = repeats([fetched[at] for at in order], [parsed[at] for at in order])
-            added["repeats a better hit"] = -REPEATS * step * is_repeat
+            added["diversity"] = -REPEATS * step * is_repeat
         added["exact match"] = step * self._exactness(columns, found)
         table = np.array(list(added.values()))
         order = np.argsort(-table.sum(axis=0), kind="stable").tolist()
