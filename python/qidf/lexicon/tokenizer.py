@@ -64,6 +64,10 @@ class Tokenizer:
         blanking = bytes(byte if byte in kept else 32 for byte in range(256))
         return blanking, _table(letters + digits).tobytes(), _table(letters), _table(digits)
 
+    def fold(self, spelling: str) -> str:
+        """In lower case, if the analyzer makes one term of spellings that differ only by case."""
+        return spelling.lower() if self.folds_case else spelling
+
     def encode(self, text: str) -> bytes:
         if len(self.anywhere) >= NEARLY_ALL_SYMBOLS:
             return text.encode(errors="replace")

@@ -110,15 +110,13 @@ class Ranking:
         table, most = self.ranker.lexicon.table, LABELLED_UNDER_A_FILTER if is_narrowed else LABELLED
         self.pool = found = gather(self.query, self._labels, table, hits, most)
         self.pool_ids = [key for key, _ in hits] + table.ids(found.numbers[len(hits) :])
-        scores = self.ranker.model.shortlist.contributions(label_features(self.query, found), self.context(found)).sum(
-            0
-        )
+        added = self.ranker.model.shortlist.contributions(label_features(self.query, found), self.context(found))
+        scores = added.sum(axis=0)
         order, seen = np.argsort(-scores, kind="stable"), Counter[int]()
         alike = np.where(found.traits > 0, found.traits << 32 | found.file_words, found.files)
         for at, key in zip(order.tolist(), alike[order].tolist(), strict=True):
-            if key in seen:
-                scores[at] -= REPEAT_COST * seen[key] ** 0.5
-            seen[key] = seen.get(key, 0) + 1
+            scores[at] -= REPEAT_COST * seen[key] ** 0.5
+            seen[key] += 1
         if self.query.mentions.is_one_token:
             for row in (rows.DECLARED, rows.MENTIONED):
                 best = np.lexsort((-scores, -found.evidence[row]))[:ALWAYS_FETCHED_BY_NAME]

@@ -92,7 +92,7 @@ class ExpandedSearch:
 
     def _holders(self, field: SearchedField, with_terms: bool) -> list[Json]:
         """The terms beyond the expansions that hold a part of the query."""
-        fold = str.lower if self.ranking.ranker.lexicon.header.tokenizer.folds_case else str
+        fold = self.ranking.ranker.lexicon.header.tokenizer.fold
         searched, clauses, room = {fold(term.text) for term in self.plan.kept}, [], self.room // 2
         for weight, spellings in holders(self.ranking.query, self.ranking.scope, MOST_HOLDERS):
             if (new := [one for one in dict.fromkeys(map(fold, spellings)) if one not in searched]) and room > 0:
@@ -262,7 +262,7 @@ class Reranker:
 
     def _distinct(self, ranking: Ranking) -> list[Expansion]:
         """One expansion for each of the engine's terms, which may fold case."""
-        fold = str.lower if self.lexicon.header.tokenizer.folds_case else str
+        fold = self.lexicon.header.tokenizer.fold
         mentions, wanted = ranking.query.mentions, dict[str, Expansion]()
         for one in ranking.expansions:
             if twin := wanted.get(key := fold(one.spelling)):
