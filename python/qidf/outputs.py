@@ -22,7 +22,7 @@ from pathlib import Path
 
 from qidf.errors import QidfError
 
-FilePath = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 
 HEAD_BYTES = 64 * 1024
 DRAFTS_PREFIX = ".qidf-draft-"
@@ -42,7 +42,7 @@ class FileKind:
     private: bool = False
 
 
-def check_output(path: FilePath, kind: FileKind, inputs: Iterable[FilePath | None] = ()) -> None:
+def check_output(path: AnyPath, kind: FileKind, inputs: Iterable[AnyPath | None] = ()) -> None:
     """Refuse a path that cannot be written, is one of `inputs`, or holds a file of another kind."""
     path = Path(path)
     if _is_stream(path) and not kind.private:
@@ -62,7 +62,7 @@ def check_output(path: FilePath, kind: FileKind, inputs: Iterable[FilePath | Non
 
 
 @contextmanager
-def replacing(path: FilePath, kind: FileKind, inputs: Iterable[FilePath | None] = ()) -> Iterator[Path]:
+def replacing(path: AnyPath, kind: FileKind, inputs: Iterable[AnyPath | None] = ()) -> Iterator[Path]:
     """An empty draft, which takes the place of `path` in one step if the block ends well.
 
     The draft's folder is private scratch space on the same file system, and is removed afterwards. Write to the

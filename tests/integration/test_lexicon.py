@@ -197,7 +197,7 @@ def test_an_index_with_nothing_to_read_is_refused_by_cause(lab, file):
 
 
 def test_a_build_that_fails_releases_its_scrolls_and_writes_nothing(lab, code, file, monkeypatch):
-    monkeypatch.setattr(reading, "LARGEST_PAGE", 20)
+    monkeypatch.setattr(reading, "DOCUMENTS_PER_PAGE", 20)
     index = lab.index(code[0], 4)
     with pytest.raises(QidfError, match=r"too many distinct terms.*max_terms="):
         build_lexicon(lab.url, index, file, max_terms=100)

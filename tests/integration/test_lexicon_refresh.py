@@ -80,7 +80,7 @@ def test_after_any_changes_a_refresh_reads_just_those_and_lists_just_the_live_do
             summary = refresh_lexicon(relay.url, alias, file)
             assert (summary.read, summary.removed, summary.documents) == (count + 1, 2 * count, len(live))
         lexicon = Lexicon(file)
-        assert (refresh_lexicon(relay.url, alias, file).read, lexicon.changed()) == (0, False)
+        assert (refresh_lexicon(relay.url, alias, file).read, lexicon.file.changed()) == (0, False)
     assert all(name in listed(lexicon, document) for name, document in live.items())
     assert not any(listed(lexicon, document) for document in gone)
 

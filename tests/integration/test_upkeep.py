@@ -50,7 +50,7 @@ def test_it_builds_in_the_cache_and_follows_writes_deletions_and_an_alias_swap(l
         opened = Lexicon(upkeep.path)
         lab.write(first, {"d": "zebraCrossing"})
         eventually(lambda: knows(upkeep.path, "zebra"))
-        assert opened.changed()
+        assert opened.file.changed()
         lab("POST", f"/{first}/_bulk", [{"delete": {"_id": "a"}}, {"delete": {"_id": "b"}}], refresh=True)
         eventually(lambda: not knows(upkeep.path, "brass"))
         second = lab.index({"a": "gardenHose"})
@@ -72,7 +72,7 @@ def test_several_share_one_build_and_an_idle_refresh_starts_no_process_and_write
             opened, before = Lexicon(file), len(relay.calls)
             eventually(lambda: len(relay.calls) > before + 10)
             assert other.age < time.time() - file.stat().st_mtime
-        assert (scans(relay), opened.changed(), one.failures + other.failures) == (1, False, 0)
+        assert (scans(relay), opened.file.changed(), one.failures + other.failures) == (1, False, 0)
 
 
 def test_it_outlasts_a_cluster_that_fails_and_mends_a_damaged_file(lab, file, caplog):

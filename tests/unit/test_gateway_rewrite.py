@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qidf.serve.rewrite import SCORING_KEYS, Ranking, text_clauses, window_scores
+from qidf.serve.rewrite import SCORING_KEYS, ClauseRanking, text_clauses, window_scores
 from qidf.serve.searches import PassOn, SearchRequest
 
 TEXT = {"match": {"text": {"query": "parse config"}}}
 IN_REPO, VECTOR = {"term": {"repo": "a"}}, {"field": "vector", "query_vector": [0.1, 0.25], "k": 4}
-RANKING = Ranking([("code", "7"), ("code", "3")], [9.0, 4.0], {"term": {"text": "parseconfig"}})
+RANKING = ClauseRanking([("code", "7"), ("code", "3")], [9.0, 4.0], {"term": {"text": "parseconfig"}})
 JSON = {"content-type": "application/vnd.elasticsearch+json; compatible-with=8"}
 HYBRID_BODIES = {
     "beside knn": lambda text: {

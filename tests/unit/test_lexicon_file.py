@@ -225,9 +225,9 @@ def test_a_file_that_is_overwritten_under_a_reader_gives_an_error_and_no_wrong_d
         either_format.write_bytes(whole)
         os.utime(either_format, (0, 0))
         lexicon = Lexicon(either_format)
-        assert not lexicon.changed()
+        assert not lexicon.file.changed()
         either_format.write_bytes(contents)
-        assert lexicon.changed()
+        assert lexicon.file.changed()
         with pytest.raises(QidfError, match="overwritten while it was open"):
             holders(lexicon.scope(None), "config")
 
@@ -246,7 +246,7 @@ def test_a_new_file_is_private_and_a_replacement_keeps_the_mode_and_spares_open_
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     path.chmod(0o640)
     written(path, ["other words"], onto=True)
-    assert (stat.S_IMODE(path.stat().st_mode), old.changed()) == (0o640, True)
+    assert (stat.S_IMODE(path.stat().st_mode), old.file.changed()) == (0o640, True)
     assert "parseConfigFile" in holders(old.scope(None), "config")
 
 

@@ -1,6 +1,6 @@
 """The clauses and options that searches are built from, each spelled once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from qidf.cluster.request import Json
 
@@ -29,6 +29,14 @@ def everything() -> Json:
 
 def has_field(field: str) -> Json:
     return {"exists": {"field": field}}
+
+
+def among_ids(ids: Iterable[str]) -> Json:
+    return {"ids": {"values": list(ids)}}
+
+
+def constant_score(clause: Json, score: float) -> Json:
+    return {"constant_score": {"filter": clause, "boost": score}}
 
 
 def term_query(field: str, term: str, boost: float = 1.0) -> Json:

@@ -77,10 +77,12 @@ def search_many(
         yield from reply["responses"]
 
 
-def result_window_in(error: ClusterError) -> int:
-    """The `index.max_result_window` that a search was refused by, or 0 for any other error."""
+def allowed_size(error: ClusterError, size: int) -> int:
+    """The `index.max_result_window` by which a search for `size` hits was refused. Any other error is raised again."""
     stated = re.search(r"(?:window|size) is too large, .*?equal to: \[(\d+)\]", str(error))
-    return int(stated[1]) if stated else 0
+    if not (stated and 0 < int(stated[1]) < size):
+        raise error
+    return int(stated[1])
 
 
 def scan(cluster: Cluster, index: str, body: Json, **params: str) -> Generator[list[Json], None, None]:
@@ -89,9 +91,7 @@ def scan(cluster: Cluster, index: str, body: Json, **params: str) -> Generator[l
     try:
         reply = cluster.read(first)
     except ClusterError as error:
-        if not 0 < (window := result_window_in(error)) < body.get("size", 10):
-            raise
-        yield from scan(cluster, index, body | {"size": window}, **params)
+        yield from scan(cluster, index, body | {"size": allowed_size(error, body.get("size", 10))}, **params)
         return
     try:
         while hits := hits_of(reply):

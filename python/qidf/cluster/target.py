@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from more_itertools import chunked, map_reduce
 
 from qidf.cluster.client import Cluster
-from qidf.cluster.dsl import LARGEST_PAGE, any_of, everything, has_field, in_indices, in_shard
+from qidf.cluster.dsl import LARGEST_PAGE, among_ids, any_of, everything, has_field, in_indices, in_shard
 from qidf.cluster.failures import failure
 from qidf.cluster.mapping import Field, choose_field, fields_of, source_paths, values_at
 from qidf.cluster.process_local import lazy
 from qidf.cluster.read_only_mapping import mappings_from_field_caps
 from qidf.cluster.request import Json, Request, path
-from qidf.cluster.searching import DocumentAddress, count, hits_of, result_window_in, search, search_many
+from qidf.cluster.searching import DocumentAddress, allowed_size, count, hits_of, search, search_many
 from qidf.errors import ClusterError, QidfError
 
 #: The engines refuse a request line of more than 4 KiB.
@@ -163,14 +163,10 @@ class Target:
         # A reader cannot see the setting, but a refusal states it.
         while not all("index.uuid" in index.settings for index in self.indices):
             try:
-                search(
-                    self.cluster, self.name, {"query": {"ids": {"values": ["qidf"]}}, "size": size, "_source": False}
-                )
+                search(self.cluster, self.name, {"query": among_ids(["qidf"]), "size": size, "_source": False})
                 break
             except ClusterError as error:
-                if not 0 < (window := result_window_in(error)) < size:
-                    raise
-                size = window
+                size = allowed_size(error, size)
         return size
 
     def accepts(self, body: Json, **params: str) -> bool:
@@ -217,9 +213,7 @@ class Target:
         # Each index may hold a document of the same id.
         per_search = max(min(IDS_PER_SEARCH, self.largest_page // len(self.indices)), 1)
         size, source = min(per_search * len(self.indices), self.largest_page), texts and self.source_paths
-        bodies = (
-            {"query": {"ids": {"values": some}}, "size": size, "_source": source} for some in chunked(ids, per_search)
-        )
+        bodies = ({"query": among_ids(some), "size": size, "_source": source} for some in chunked(ids, per_search))
         for reply in search_many(self.cluster, self.name, (({}, body) for body in bodies), 1 if texts else 10):
             yield from hits_of(reply)
 

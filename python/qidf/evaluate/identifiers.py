@@ -21,7 +21,7 @@ def term_counts(text: str) -> Counter[str]:
     return Counter(term for word in WORD.findall(text) for term in identifier_terms(word))
 
 
-class Postings:
+class InvertedIndex:
     """An inverted index of `texts`, for the `wanted` terms only. Each distinct word is split once."""
 
     def __init__(self, texts: Iterable[str], wanted: Collection[str]) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 from more_itertools import chunked
 
 from qidf import progress
-from qidf.cluster.dsl import LARGEST_PAGE, everything, filtered, has_field
+from qidf.cluster.dsl import LARGEST_PAGE, among_ids, everything, filtered, has_field
 from qidf.cluster.request import Json
 from qidf.cluster.searching import DocumentAddress, count, scan
 from qidf.cluster.target import Target
-from qidf.evaluate.identifiers import Postings, term_counts
+from qidf.evaluate.identifiers import InvertedIndex, term_counts
 from qidf.evaluate.routes import Contender
 from qidf.judgments.filters import by_filters
 from qidf.recommend.sweep import Sweep
@@ -57,7 +57,7 @@ def _matching(target: Target, filters: Sequence[Json], addresses: list[DocumentA
         searches = [query]
     else:
         ids = chunked((address.id for address in addresses), LARGEST_PAGE)
-        searches = [filtered(query, {"ids": {"values": some}}) for some in ids]
+        searches = [filtered(query, among_ids(some)) for some in ids]
     passing: set[DocumentAddress] = set()
     for search in searches:
         body = {"query": search, "size": LARGEST_PAGE, "_source": False}
@@ -92,7 +92,7 @@ def estimate_reindexed(
                 yield text[:LONGEST_TEXT]
 
     asked = [term_counts(query.text) for query in queries]
-    postings = Postings(texts(), {term for counts in asked for term in counts})
+    postings = InvertedIndex(texts(), {term for counts in asked for term in counts})
     # Each document drawn at random stands for its share of those not read.
     stands_for = np.ones(len(addresses))
     stands_for[certain:] = (shards.live - certain) / max(len(addresses) - certain, 1)

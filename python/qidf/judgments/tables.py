@@ -13,7 +13,7 @@ from qidf.judgments.input_file import InputFile, NumberedLine, quoted
 SEPARATORS = "\t,;|"
 #: How far down a header is looked for, under titles and notes.
 HEADER_WITHIN_LINES = 30
-LONGEST_HEADER = 10_000
+LONGEST_HEADER_ROW = 10_000
 LONGEST_CELL = 4 * 2**20
 
 #: A column's names, in order of preference, as `plain_name` spells them.
@@ -69,7 +69,7 @@ class TextTable:
     def find(cls, file: InputFile, *required: Sequence[str]) -> "TextTable | None":
         """The table under the first line that has a different column for each of the `required` sets of names."""
         for number, line in file.head:
-            if number > HEADER_WITHIN_LINES or len(line) > LONGEST_HEADER:
+            if number > HEADER_WITHIN_LINES or len(line) > LONGEST_HEADER_ROW:
                 continue
             for separator in sorted(SEPARATORS, key=lambda mark: (-line.count(mark), mark != ",")):
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

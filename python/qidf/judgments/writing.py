@@ -10,7 +10,7 @@ import orjson
 
 from qidf.errors import QidfError
 from qidf.judgments.queries import FORMAT, FORMAT_KEY, Query
-from qidf.outputs import FileKind, FilePath, check_output, replacing
+from qidf.outputs import AnyPath, FileKind, check_output, replacing
 
 QRELS_HEADER = ("query-id", "corpus-id", "score")
 #: A query that qidf made has a format version, or as its id a commit's hash or a function's path, line and name.
@@ -63,7 +63,7 @@ def write_qrels(draft: Path, qrels: Mapping[str, Mapping[str, float]]) -> None:
 
 
 def write_run(
-    path: Path, runs: Iterable[tuple[str, Sequence[tuple[str, float]]]], inputs: Iterable[FilePath | None] = ()
+    path: Path, runs: Iterable[tuple[str, Sequence[tuple[str, float]]]], inputs: Iterable[AnyPath | None] = ()
 ) -> None:
     """Write each query's (document id, score) pairs, best first, as a TREC run. `runs` may search as it goes."""
     with replacing(path, RUN, inputs) as draft, draft.open("wb") as file:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from more_itertools import chunked, consecutive_groups
 
-from qidf.cluster.dsl import MOST_CLAUSES, any_of
+from qidf.cluster.dsl import MOST_CLAUSES, among_ids, any_of
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of
 from qidf.lexicon.arrays import Integers
 from qidf.lexicon.file import LexiconFile
-from qidf.lexicon.reading import LARGEST_PAGE, SEQUENCE_NUMBER, Selection, ShardReader
+from qidf.lexicon.reading import DOCUMENTS_PER_PAGE, SEQUENCE_NUMBER, Selection, ShardReader
 
 #: A shard's numbers are cut into at most this many ranges. Elasticsearch 7 allows 10,000 buckets by default.
 MOST_RANGES, NARROWEST_RANGE = 8192, 32
@@ -72,7 +72,7 @@ def find_changes(reader: ShardReader, lexicon: LexiconFile) -> Changes:
         known = dict(zip(zip(lexicon.table.ids(numbers), revisions, strict=True), numbers.tolist(), strict=True))
         fresh = dict.fromkeys(one[0] for one in listed if known.pop(one, None) is None)
         deleted += known.values()
-        unread += [Selection(shard, [{"ids": {"values": ids}}], len(ids)) for ids in chunked(fresh, LARGEST_PAGE)]
+        unread += [Selection(shard, [among_ids(ids)], len(ids)) for ids in chunked(fresh, DOCUMENTS_PER_PAGE)]
     return Changes(np.array(deleted, np.int64), unread)
 
 

@@ -64,10 +64,6 @@ class LexiconFile:
         if not version or not 1 <= len(self.header.segments) <= 2:
             raise file.damaged()
 
-    def changed(self) -> bool:
-        """Whether another file has taken this one's place, or has been copied over it. It costs one `stat`."""
-        return self.file.changed()
-
     @cached_property
     def segment_offsets(self) -> list[int]:
         """Where each segment starts, and where the last one ends."""

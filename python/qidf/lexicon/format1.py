@@ -23,7 +23,7 @@ from qidf.lexicon.arrays import Numbers, from_planes
 from qidf.lexicon.frames import Frames, OpenFile
 from qidf.lexicon.layout import Bundle, Header, SegmentInfo
 from qidf.lexicon.postings import StoredPostings
-from qidf.lexicon.segment import Frequencies, Segment
+from qidf.lexicon.segment import PartFrequencies, Segment
 
 PREAMBLE = struct.Struct("<8sIII")
 ALIGNMENT = 8
@@ -45,11 +45,11 @@ class _Parts(StoredPostings):
         _, sizes, data = self._columns(number)
         return sizes.tolist(), data
 
-    def frequencies(self) -> Frequencies:
+    def frequencies(self) -> PartFrequencies:
         df = np.empty_like(self.keys)
         for number, (start, end) in enumerate(pairwise(self.starts.tolist())):
             df[start:end] = self._columns(number)[0]
-        return Frequencies(self.keys, [df])
+        return PartFrequencies(self.keys, [df])
 
 
 class _Pass:

@@ -22,7 +22,7 @@ from qidf.lexicon.tally import Document
 from qidf.lexicon.tokenizer import Tokenizer
 
 PAGE_CHARACTERS = 3_000_000
-LARGEST_PAGE = 1000
+DOCUMENTS_PER_PAGE = 1000
 SEQUENCE_NUMBER = "_seq_no"
 
 
@@ -87,12 +87,12 @@ class ShardReader:
 
     def revisions(self, shard: int, *clauses: Json) -> Iterator[tuple[str, int]]:
         """The id and the revision of each document, without its text."""
-        with closing(self._scan(shard, clauses, LARGEST_PAGE, False)) as pages:
+        with closing(self._scan(shard, clauses, DOCUMENTS_PER_PAGE, False)) as pages:
             yield from ((hit["_id"], self._revision(hit)) for hits in pages for hit in hits)
 
     def pages(self, wanted: Sequence[Selection], mean_characters: float) -> Generator[list[Document], None, None]:
         """A few selections are read at once, each a page ahead of the caller. Close this to release the scrolls."""
-        size = max(1, min(LARGEST_PAGE, int(PAGE_CHARACTERS / max(mean_characters, 1))))
+        size = max(1, min(DOCUMENTS_PER_PAGE, int(PAGE_CHARACTERS / max(mean_characters, 1))))
         text_of, location_of = self.target.text_of, self.locations.of
         source = [*self.target.source_paths, *self.locations.source_paths]
 

@@ -13,13 +13,13 @@ from qidf.lexicon.arrays import Integers, Numbers, distinct, positions, summed
 from qidf.lexicon.contents import Vocabulary
 from qidf.lexicon.layout import Header
 from qidf.lexicon.postings import StoredPostings
-from qidf.lexicon.segment import WEIGHTS, Frequencies, Segment
+from qidf.lexicon.segment import WEIGHTS, PartFrequencies, Segment
 from qidf.lexicon.table import Table
 from qidf.text.words import key_of, stem_of
 from qidf.weighting import Floats
 
-#: What a cached value takes beyond its own data, in bytes, roughly.
-OVERHEAD = 300
+#: What a cached array takes beyond its own data, in bytes, roughly.
+ARRAY_OVERHEAD = 300
 PIECES_AT_ONCE = 64
 NOTHING: Integers = np.zeros(0, np.int64)
 NOTHING.flags.writeable = False
@@ -43,7 +43,7 @@ class RecentValues:
         if self._used + size > self._room // 2:
             self._old, self._young, self._used = self._young, {}, 0
         self._young[key] = value, size
-        self._used += size + OVERHEAD
+        self._used += size + ARRAY_OVERHEAD
 
 
 class Terms:
@@ -123,7 +123,7 @@ class Scope:
                 terms, (keys, df) = distinct(terms), summed(keys, df)
             bits = np.zeros(segment.info.terms // 8 + 1, np.uint8)
             np.add.at(bits, terms >> 3, _bit_of(terms))
-            self._term_bits[at], self._df[at] = bits, Frequencies(keys, [df])
+            self._term_bits[at], self._df[at] = bits, PartFrequencies(keys, [df])
             self.bytes += len(bits) + 5 * len(keys)
         self._has_repo = np.zeros(len(self._shared.header.repos), np.bool_)
         self._has_repo[repos] = True

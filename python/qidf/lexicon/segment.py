@@ -37,7 +37,7 @@ WEIGHT_STEPS = 40
 WEIGHTS: Floats = np.expm1(np.maximum(np.arange(256), 0.5) / WEIGHT_STEPS)
 
 
-class Frequencies:
+class PartFrequencies:
     """The df of each key, in a byte. The few that need more are kept apart."""
 
     def __init__(self, keys: Numbers, batches: Iterable[Numbers]) -> None:
@@ -67,8 +67,8 @@ class Segment:
         self.parts, self.labels = StoredPostings(frames, "part"), StoredPostings(frames, "label")
 
     @cached_property
-    def df(self) -> Frequencies:
-        return Frequencies(self.parts.keys, map(from_planes, self.frames.each("part df")))
+    def df(self) -> PartFrequencies:
+        return PartFrequencies(self.parts.keys, map(from_planes, self.frames.each("part df")))
 
     @cached_property
     def weight_codes(self) -> NDArray[np.uint8]:

@@ -22,7 +22,7 @@ def _are_versions(one: ParsedText, other: ParsedText) -> bool:
     return shared >= SAME_SHARE * (len(first) + len(second) - shared)
 
 
-def repeats(hits: Sequence[Fetched], parsed: Sequence[ParsedText]) -> list[bool]:
+def repeated_hits(hits: Sequence[Fetched], parsed: Sequence[ParsedText]) -> list[bool]:
     """`hits` come best first."""
     files, texts, found = set(), set(), []
     by_name: dict[str, list[ParsedText]] = defaultdict(list)

@@ -14,7 +14,7 @@ from qidf.text.parts import WORD
 from qidf.text.words import KEY_BYTES, packed_keys, packed_text, runs_in
 
 #: Of a longer text, the rest is left to the engine's score.
-READ_CHARACTERS = 1_000_000
+PARSED_CHARACTERS = 1_000_000
 FIRST_LINE_CHARACTERS = 160
 #: The first line that has a letter and is no annotation.
 _FIRST_LINE = re.compile(r"^[ \t]*+(?!@|#\[)(?=.*?[^\W\d_])(.*)", re.MULTILINE)
@@ -56,7 +56,7 @@ class ParsedText:
 
 
 def parse_text(text: str, path: str | None) -> ParsedText:
-    text = text[:READ_CHARACTERS]
+    text = text[:PARSED_CHARACTERS]
     packed, words = packed_text(text)
     line = _FIRST_LINE.search(text, 0, 4 * FIRST_LINE_CHARACTERS)
     first_line = b"".join(map(packed_keys, runs_in(line[1][:FIRST_LINE_CHARACTERS]))) if line else b""

@@ -84,7 +84,7 @@ def stems_in(spelling: str) -> list[str]:
     return [stem for word in words_in(spelling) for stem in parts_of(word)]
 
 
-def holders(query: ParsedQuery, scope: Scope, most: int) -> list[tuple[float, list[str]]]:
+def terms_by_part(query: ParsedQuery, scope: Scope, most: int) -> list[tuple[float, list[str]]]:
     """For the heaviest typed parts, the part's weight and every term that holds it: `most` terms in all."""
     typed = np.flatnonzero((query.df > 0) & ~query.marked(JOINED | SHORTENED))[:EXPANDED_PARTS]
     groups = []

@@ -15,7 +15,7 @@ from qidf.weighting import Floats
 Columns = dict[str, Floats]
 
 
-def length_of(words: int) -> float:
+def length_context(words: int) -> float:
     """A query's length as the model sees it: 0 at eight words, and about 1 at 160."""
     return math.log(min(max(words, 1), 1000) / 8) / 3
 
@@ -71,7 +71,7 @@ class Model:
         return cls(Linear.of(stored["parts"]), stored["stems"], *map(Linear.of, (stored["shortlist"], stored["order"])))
 
     def part_factors(self, stems: Sequence[str], traits: Columns, words: int) -> Floats:
-        logarithms = self.parts.contributions(traits, {"always": 1.0, "length": length_of(words)}).sum(axis=0)
+        logarithms = self.parts.contributions(traits, {"always": 1.0, "length": length_context(words)}).sum(axis=0)
         factors: Floats = np.exp(logarithms + [self.stems.get(stem, 0.0) for stem in stems])
         return factors
 

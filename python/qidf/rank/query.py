@@ -21,7 +21,7 @@ from qidf.text.words import LONGEST_WORD, key_of, parts_of, stem_of, words_in
 from qidf.weighting import Floats, IdfForm, idf
 
 #: Of a longer query, only the start is read. Real issues reach about 25,000 characters.
-READ_CHARACTERS = 50_000
+QUERY_CHARACTERS = 50_000
 #: Only this many opening words are also tried joined and shortened.
 GUESSED_WORDS = 60
 #: The heaviest parts are kept, up to this many. Few may be numbers, so that pasted data does not crowd out the words.
@@ -43,7 +43,7 @@ MARKS = (
     *("joined", "shortened", "look-alike", "replaces an unknown word"),
 )
 (
-    WORD,
+    PLAIN_WORD,
     FUNCTION_WORD,
     WHOLE,
     INNER,
@@ -114,7 +114,7 @@ class _Parts:
         for stem in inner:
             self.add(stem, spelled, zone | INNER, place, count)
         if last:
-            kind = WHOLE if inner else FUNCTION_WORD if spelled.lower() in FUNCTION_WORDS else WORD
+            kind = WHOLE if inner else FUNCTION_WORD if spelled.lower() in FUNCTION_WORDS else PLAIN_WORD
             self.add(last, spelled, zone | kind | CAPITALISED * (place > 0 and spelled[0].isupper()), place, count)
 
 
@@ -196,7 +196,7 @@ def _traits(parts: _Parts, stems: list[str], marks: Integers, df: Integers, rari
 
 
 def parse_query(text: str, scope: Scope, model: Model, q: float, form: IdfForm) -> ParsedQuery:
-    text = text[:READ_CHARACTERS].strip()
+    text = text[:QUERY_CHARACTERS].strip()
     parts, length = _Parts(), 0
     for zone, stretch in _zones(text):
         counts = Counter(word for word in words_in(stretch) if len(word) <= LONGEST_WORD)

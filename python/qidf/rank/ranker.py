@@ -13,15 +13,15 @@ import numpy as np
 from qidf.lexicon.file import Lexicon
 from qidf.memo import Memo
 from qidf.rank import labels as rows
-from qidf.rank.diversity import repeats
-from qidf.rank.document import READ_CHARACTERS, Fetched, ParsedText, parse_text, without
+from qidf.rank.diversity import repeated_hits
+from qidf.rank.document import PARSED_CHARACTERS, Fetched, ParsedText, parse_text, without
 from qidf.rank.expand import expand, unseen
 from qidf.rank.features import all_features
 from qidf.rank.labels import QueryLabels
-from qidf.rank.model import Columns, fitted_model, length_of
+from qidf.rank.model import Columns, fitted_model, length_context
 from qidf.rank.passages import TextEvidence, TextReader
 from qidf.rank.query import GUESS, WHOLE, parse_query
-from qidf.rank.shortlist import Candidates, gather, label_features
+from qidf.rank.shortlist import Candidates, candidates_of, label_features
 from qidf.text.labels import labels_of
 from qidf.text.paths import Role
 from qidf.weighting import Floats, IdfForm
@@ -89,7 +89,7 @@ class Ranking:
 
     def context(self, found: Candidates) -> dict[str, float]:
         """The facts about the search on which the weights depend."""
-        length, no_paths = length_of(self.query.length), float(not found.traits.any())
+        length, no_paths = length_context(self.query.length), float(not found.traits.any())
         chunks = float((found.file_words > found.words).any())
         return {
             "always": 1.0,
@@ -108,7 +108,7 @@ class Ranking:
     def shortlist(self, hits: Sequence[tuple[str, float]], is_narrowed: bool = False) -> list[str]:
         """From the engine's (id, score) pairs, the ids of all candidates, most promising first."""
         table, most = self.ranker.lexicon.table, LABELLED_UNDER_A_FILTER if is_narrowed else LABELLED
-        self.pool = found = gather(self.query, self._labels, table, hits, most)
+        self.pool = found = candidates_of(self.query, self._labels, table, hits, most)
         self.pool_ids = [key for key, _ in hits] + table.ids(found.numbers[len(hits) :])
         added = self.ranker.model.shortlist.contributions(label_features(self.query, found), self.context(found))
         scores = added.sum(axis=0)
@@ -141,7 +141,7 @@ class Ranking:
         if diverse:
             order = np.argsort(-scores, kind="stable").tolist()
             is_repeat = np.zeros(len(fetched))
-            is_repeat[order] = repeats([fetched[at] for at in order], [parsed[at] for at in order])
+            is_repeat[order] = repeated_hits([fetched[at] for at in order], [parsed[at] for at in order])
             added["diversity"] = -REPEATS * step * is_repeat
         added["exact match"] = step * self._exactness(columns, found)
         table = np.array(list(added.values()))
@@ -182,7 +182,7 @@ class Ranking:
         """Label from their texts the documents that are newer than the lexicon, or were rewritten since."""
         files: dict[tuple[str | None, str | None], int] = {}
         for at, (one, own, words) in enumerate(zip(fetched, parsed, found.words.tolist(), strict=True)):
-            if words == own.words or (words and len(one.texts[0]) > READ_CHARACTERS):
+            if words == own.words or (words and len(one.texts[0]) > PARSED_CHARACTERS):
                 continue
             labels, found.traits[at] = labels_of(one.texts[0], one.path)
             evidence, others = self._labels.of_labels(labels), found.file_words[at] - words

@@ -94,7 +94,7 @@ def _put_forward(query: ParsedQuery, labels: QueryLabels, table: Table, most: in
     return files
 
 
-def gather(
+def candidates_of(
     query: ParsedQuery, labels: QueryLabels, table: Table, hits: Sequence[tuple[str, float]], most: int
 ) -> Candidates:
     """The engine's hits, as (id, score), and after them documents that may be deleted, or hidden from the caller."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from qidf.cluster.dsl import any_of, has_field, in_indices, statistics_of
+from qidf.cluster.dsl import any_of, constant_score, has_field, in_indices, statistics_of
 from qidf.cluster.flow import Flow, searches
 from qidf.cluster.request import Json
 from qidf.cluster.searching import hits_of
@@ -60,7 +60,7 @@ class SearchContext:
         known = dict.fromkeys(index.name for one in self.fields for index in one.target.indices)
         having = any_of([has_field(one.name) for one in self.fields])
         elsewhere = {"bool": {"filter": having, "must_not": in_indices(*known)}}
-        return {"constant_score": {"filter": elsewhere, "boost": UNKNOWN_INDEX_SCORE}}
+        return constant_score(elsewhere, UNKNOWN_INDEX_SCORE)
 
     def _has_same_indices(self, reply: Json) -> bool:
         if (reply["hits"].get("max_score") or 0) > UNKNOWN_INDEX_SCORE / 2:

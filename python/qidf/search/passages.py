@@ -15,7 +15,7 @@ WIDEST_LINE = 200
 #: How many words are looked for, in how much of a text, and on how many lines each.
 MOST_WORDS, SEARCHED_CHARACTERS, MOST_LINES_PER_WORD = 32, 2_000_000, 500
 #: The best lines are read for declarations. One that declares a name counts the words in that name this much more.
-READ_LINES, DECLARED = 40, 1.5
+READ_LINES, DECLARED_WEIGHT = 40, 1.5
 #: There is a passage for about every this many tokens, up to so many, while its line has this share of the best score.
 TOKENS_PER_PASSAGE, MOST_PASSAGES, WEAKEST_PASSAGE = 80, 8, 0.3
 #: A passage grows by three lines down for each line up: what a line declares follows it.
@@ -91,7 +91,7 @@ def _ranked_lines(lines: list[str], words: Mapping[str, float], path: str | None
     for at in heapq.nlargest(READ_LINES, scores, key=scores.__getitem__):
         for declared in declarations_in(lines[at][:WIDEST_LINE] + "\n", path)[:1]:
             name = declared.name.lower()
-            scores[at] += DECLARED * sum(weight for word, weight in held[at].items() if word in name)
+            scores[at] += DECLARED_WEIGHT * sum(weight for word, weight in held[at].items() if word in name)
     return [(scores[at], at, next(iter(held[at]))) for at in sorted(scores, key=lambda at: -scores[at])]
 
 

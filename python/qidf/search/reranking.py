@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from more_itertools import chunked, constrained_batches
 
-from qidf.cluster.dsl import LARGEST_PAGE, any_of, filtered, has_field, match_query
+from qidf.cluster.dsl import LARGEST_PAGE, among_ids, any_of, constant_score, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.cluster.searching import DocumentAddress, hits_of, result_window_in
+from qidf.cluster.searching import DocumentAddress, allowed_size, hits_of
 from qidf.errors import ClusterError
 from qidf.lexicon.file import Lexicon
 from qidf.rank.document import Fetched
-from qidf.rank.expand import Expansion, holders, stems_in
+from qidf.rank.expand import Expansion, stems_in, terms_by_part
 from qidf.rank.literals import holds
 from qidf.rank.query import GUESS
 from qidf.rank.ranker import POOL, Ranker, Ranking
@@ -27,7 +27,7 @@ from qidf.search.window import Window, these_hits
 from qidf.statistics.analysis import shortened
 
 #: A batch holds the sources of all its candidates until they are ranked.
-WORDS_AT_ONCE = 600_000
+WORDS_PER_BATCH = 600_000
 #: The user's own text is there to find what only the field's analyzer knows to match, not to reorder the rest. That
 #: of a longer query is left out unless the candidates run short, since it would cost as much as all the rest.
 OWN_TEXT, OWN_TEXT_WORDS = 0.01, 12
@@ -38,11 +38,7 @@ MOST_HOLDERS, HOLDER = 20_000, 0.1
 #: The highlighter makes one term of a whole `terms` clause, and fails if that has over 32,766 bytes.
 TERMS_CHARACTERS = 8000
 #: Where no candidate holds a literal, the engine's matches of its words are read, up to about this many words in all.
-SCANNED_WORDS, MOST_SCANNED = 200_000, 500
-
-
-def _constant(clause: Json, score: float) -> Json:
-    return {"constant_score": {"filter": clause, "boost": score}}
+SCANNED_WORDS, MOST_SCANNED_HITS = 200_000, 500
 
 
 def _addresses(hits: list[Json]) -> set[DocumentAddress]:
@@ -94,7 +90,7 @@ class ExpandedSearch:
         """The terms beyond the expansions that hold a part of the query."""
         fold = self.ranking.ranker.lexicon.header.tokenizer.fold
         searched, clauses, room = {fold(term.text) for term in self.plan.kept}, [], self.room // 2
-        for weight, spellings in holders(self.ranking.query, self.ranking.scope, MOST_HOLDERS):
+        for weight, spellings in terms_by_part(self.ranking.query, self.ranking.scope, MOST_HOLDERS):
             if (new := [one for one in dict.fromkeys(map(fold, spellings)) if one not in searched]) and room > 0:
                 # `match` applies the analyzer, but takes a clause for each term. `terms` takes one for them all.
                 matched, rest = new[: room - 1], new[room - 1 :]
@@ -104,7 +100,7 @@ class ExpandedSearch:
                     *({"terms": {field.name: [*one]}} for one in lists),
                 ]
                 room -= len(matched) + len(either)
-                clauses.append(_constant(any_of(either), HOLDER * weight))
+                clauses.append(constant_score(any_of(either), HOLDER * weight))
         return clauses
 
     def candidates(self) -> Json:
@@ -115,7 +111,7 @@ class ExpandedSearch:
         """The best of the ids that the caller may see. Those that only the lexicon put forward may be hidden."""
         size = self.ranking.ranker.window
         tiers = [ids[:size], *chunked(ids[size : size + size], size // 4), *chunked(ids[size + size :], 4 * size)]
-        best = any_of([_constant({"ids": {"values": tier}}, len(tiers) - at) for at, tier in enumerate(tiers) if tier])
+        best = any_of([constant_score(among_ids(tier), len(tiers) - at) for at, tier in enumerate(tiers) if tier])
         # Field-level security hides a field from `exists` too.
         readable = any_of([has_field(field.name) for field in self.context.fields])
         return {"query": filtered(best, [*self.search.filters, readable]), "size": size, "_source": source}
@@ -129,7 +125,7 @@ class ExpandedSearch:
         if not mentions.is_code or len(hits) < ranker.window or any(map(self.holds_literal, hits)):
             return None
         others = {"bool": {"must": _in_order(next(iter(self.fields)), mentions.literal), "must_not": these_hits(hits)}}
-        size = int(np.clip(SCANNED_WORDS / ranker.mean_words, ranker.window, MOST_SCANNED))
+        size = int(np.clip(SCANNED_WORDS / ranker.mean_words, ranker.window, MOST_SCANNED_HITS))
         return {"query": filtered(others, self.search.filters), "size": size, "_source": source}
 
     def window(self, pool: list[Json], asked: int, hits: list[Json], diverse: bool) -> Window:
@@ -184,7 +180,7 @@ class Reranker:
         #: Lowered to the index's `max_result_window`, once that has refused a search.
         self._largest_page = LARGEST_PAGE
         #: The most texts that `windows` should be given at a time.
-        self.batch_size = max(1, int(WORDS_AT_ONCE / max(self._ranker.mean_words * self._ranker.window, 1)))
+        self.batch_size = max(1, int(WORDS_PER_BATCH / max(self._ranker.mean_words * self._ranker.window, 1)))
 
     def clause(self, context: SearchContext, search: Search, prune: bool) -> Flow[Json]:
         """For a request of the user's own. It has no filters."""
@@ -227,9 +223,7 @@ class Reranker:
         try:
             replies = iter((yield from context.search(sent, scored)))
         except ClusterError as error:
-            if not 0 < (largest := result_window_in(error)) < max(body["size"] for body in sent):
-                raise
-            self._largest_page = largest
+            self._largest_page = allowed_size(error, max(body["size"] for body in sent))
             return (yield from self._hits(context, bodies, scored))
         return [hits_of(next(replies)) if body else [] for body in bodies]
 

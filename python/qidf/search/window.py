@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from qidf.cluster.dsl import any_of, in_indices
+from qidf.cluster.dsl import among_ids, any_of, in_indices
 from qidf.cluster.request import Json
 from qidf.search.results import TermWeight
 
@@ -46,4 +46,4 @@ def these_hits(hits: list[Json]) -> Json:
     ids: dict[str, list[str]] = {}
     for hit in hits:
         ids.setdefault(hit["_index"], []).append(hit["_id"])
-    return any_of([{"bool": {"filter": [in_indices(index), {"ids": {"values": own}}]}} for index, own in ids.items()])
+    return any_of([{"bool": {"filter": [in_indices(index), among_ids(own)]}} for index, own in ids.items()])

@@ -15,10 +15,10 @@ from qidf.errors import QidfError
 from qidf.serve import relaying
 from qidf.serve.listening import carries_token, is_token, names_loopback
 from qidf.serve.ranked_search import Outcome, RankedSearches
-from qidf.serve.ranking import upkeep_of
 from qidf.serve.records import Metrics, Warnings
 from qidf.serve.relaying import error_reply, json_reply
 from qidf.serve.searches import LARGEST_BODY_BYTES, SEARCH_PATH
+from qidf.serve.served_index import upkeep_of
 from qidf.serve.settings import GatewaySettings
 from qidf.serve.upstream import LARGEST_SIGNED_BYTES, Body, Call, TooLargeToSignError, Upstream
 

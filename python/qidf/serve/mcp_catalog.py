@@ -9,12 +9,21 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from more_itertools import map_reduce
 
-from qidf.cluster.dsl import LARGEST_PAGE, any_of, everything, filtered, has_field, term_query
+from qidf.cluster.dsl import (
+    LARGEST_PAGE,
+    among_ids,
+    any_of,
+    constant_score,
+    everything,
+    filtered,
+    has_field,
+    term_query,
+)
 from qidf.cluster.flow import Flow, searches
 from qidf.cluster.locations import ID
 from qidf.cluster.mapping import values_at
 from qidf.cluster.request import Json
-from qidf.cluster.searching import hits_of, result_window_in
+from qidf.cluster.searching import allowed_size, hits_of
 from qidf.errors import ClusterError, QidfError
 from qidf.search.snapshot import IndexSnapshot
 from qidf.serve.mcp_chunks import Chunk
@@ -123,8 +132,8 @@ class Catalog:
         if self.locations.id_has_prefix:
             # Gitea and Forgejo write the repository's number in base 36.
             numbers = [np.base_repr(int(repo), 36).lower() for repo in repos if repo.isdecimal()]
-            return {"ids": {"values": [f"{number}_{path}" for number in dict.fromkeys([*numbers, *repos])]}}
-        by_id = {"ids": {"values": [path]}}
+            return among_ids(f"{number}_{path}" for number in dict.fromkeys([*numbers, *repos]))
+        by_id = among_ids([path])
         if self.locations.path in (None, ID):
             return by_id
         if self.path_keyword and len(path) <= self._fields[self.path_keyword].mapping.get("ignore_above", len(path)):
@@ -150,7 +159,7 @@ class Catalog:
             signs.append(({"fuzzy": {field: plain[-LONGEST_COMPARED:]}}, 8))
         elif self.locations.path in self._fields:
             signs.append(({"match": {self.locations.path: {"query": plain, "fuzziness": 1, "operator": "and"}}}, 4))
-        alike = [{"constant_score": {"filter": clause, "boost": weight}} for clause, weight in signs]
+        alike = [constant_score(clause, weight) for clause, weight in signs]
         # Without `collapse`, the chunks of a few files would fill the page.
         body = self._for_names | ({"collapse": {"field": field}} if field else {})
         reply = yield from self._search_if_allowed([], body, any_of([everything(), *alike]))
@@ -210,9 +219,7 @@ class Catalog:
                 self.snapshot.name, [({}, {"query": whole, "track_total_hits": False} | body)]
             )
         except ClusterError as error:
-            if not 0 < (window := result_window_in(error)) < body["size"]:
-                raise
-            return (yield from self._search(clauses, body | {"size": window}, query))
+            return (yield from self._search(clauses, body | {"size": allowed_size(error, body["size"])}, query))
         return reply | {"page_size": body["size"]}
 
     def _search_if_allowed(self, clauses: Sequence[Json], body: Json, query: Json | None = None) -> Flow[Json | None]:

@@ -17,17 +17,17 @@ from qidf.cluster.flow import gathered
 from qidf.cluster.request import Json, Request
 from qidf.errors import ClusterError, QidfError, UnreachableError
 from qidf.serve import relaying
-from qidf.serve.ranking import ServedIndex
 from qidf.serve.records import Metrics, QueryLog, Warnings
-from qidf.serve.rewrite import Ranking, TextClause
+from qidf.serve.rewrite import ClauseRanking, TextClause
 from qidf.serve.searches import CallerSearch, PassOn, SearchRequest
+from qidf.serve.served_index import ServedIndex
 from qidf.serve.settings import GatewaySettings
 from qidf.serve.upstream import Body, Call, Upstream
 
 #: A ranked reply is checked before the caller sees it, so it is held whole. For a larger one, the original is sent.
 LARGEST_REPLY_BYTES = 64 * 2**20
 #: How many searches of one `_msearch` are ranked at a time. Each such round has the deadline once.
-SEARCHES_AT_ONCE = 4
+RANKED_AT_ONCE = 4
 #: Headers that describe the caller's body, or the reply that it wants. All others go with qidf's own searches.
 BODY_HEADERS = ("accept", "accept-encoding", "content-encoding", "content-length", "content-type")
 
@@ -127,7 +127,7 @@ class RankedSearches:
             self.waiting -= 1
 
     def _deadline(self, work: Work) -> asyncio.Timeout:
-        return asyncio.timeout(self._settings.deadline * ceil(len(work.searches) / SEARCHES_AT_ONCE))
+        return asyncio.timeout(self._settings.deadline * ceil(len(work.searches) / RANKED_AT_ONCE))
 
     async def _rewritten(self, work: Work) -> Call:
         caller = self._cluster
@@ -135,13 +135,13 @@ class RankedSearches:
             headers = ((name.lower(), value) for name, value in work.call.headers.items())
             caller = caller.as_caller({name: value for name, value in headers if name not in BODY_HEADERS})
 
-        async def ranking_of(item: tuple[CallerSearch, TextClause]) -> Ranking:
+        async def ranking_of(item: tuple[CallerSearch, TextClause]) -> ClauseRanking:
             search, clause = item
             async with asyncio.timeout(self._settings.deadline):
                 return await self._indices[search.index].ranking(clause, search, caller)
 
         # One clause may be among another's filters, so none is changed until all are ranked.
-        rankings = await gathered(ranking_of, work.clauses, SEARCHES_AT_ONCE)
+        rankings = await gathered(ranking_of, work.clauses, RANKED_AT_ONCE)
         for (_, clause), ranking in zip(work.clauses, rankings, strict=True):
             clause.rank(ranking)
         return relaying.readable(work.call, work.request.encoded(work.searches))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from qidf.cluster.dsl import any_of, everything, filtered, in_indices
+from qidf.cluster.dsl import among_ids, any_of, constant_score, everything, filtered, in_indices
 from qidf.cluster.request import Json
 from qidf.serve.searches import PassOn
 
@@ -54,7 +54,7 @@ MOST_EXPANDED_WORDS = 32
 
 
 @dataclass
-class Ranking:
+class ClauseRanking:
     #: The index and the id of each document in the window, best first.
     window: list[tuple[str, str]]
     #: The original clause's best scores under the same filters, highest first. None if the engine finds it too long.
@@ -89,14 +89,14 @@ class TextClause:
     def is_expanded(self) -> bool:
         return not self.same_documents and len(self.text.split()) <= MOST_EXPANDED_WORDS
 
-    def rank(self, ranking: Ranking) -> None:
+    def rank(self, ranking: ClauseRanking) -> None:
         ranked = self._ranked(ranking)
         if self.other_fields:
             ranked = {"dis_max": {"queries": [ranked, self.other_fields], "tie_breaker": self.tie_breaker}}
         self.place.clear()
         self.place.update(ranked if self.name is None else {"bool": {"must": ranked, "_name": self.name}})
 
-    def _ranked(self, ranking: Ranking) -> Json:
+    def _ranked(self, ranking: ClauseRanking) -> Json:
         """The window, then the original clause's other hits in their order, then those of the expanded clause."""
         scores = window_scores(ranking.original_scores or (), len(ranking.window))
         top = max(ranking.original_scores or (), default=0.0) or 1.0
@@ -108,14 +108,12 @@ class TextClause:
             matching.append(self.original)
         if ranking.expanded:
             # It is sent once, since it may take half of the clauses that the engine allows.
-            scoring.append(_constant(ranking.expanded if takes_whole_window else everything(), ceiling * EXPANDED_ONLY))
+            scoring.append(
+                constant_score(ranking.expanded if takes_whole_window else everything(), ceiling * EXPANDED_ONLY)
+            )
             matching.append(ranking.expanded)
         ranked = {"dis_max": {"queries": scoring}}
         return ranked if takes_whole_window else filtered(ranked, any_of(matching))
-
-
-def _constant(clause: Json, score: float) -> Json:
-    return {"constant_score": {"filter": clause, "boost": score}}
 
 
 def window_scores(original_scores: Sequence[float], count: int) -> list[float]:
@@ -133,7 +131,7 @@ def _pinned(window: Sequence[tuple[str, str]], scores: Sequence[float]) -> list[
     """An id means another document in another index, and an alias may move before the request is sent."""
     by_index: dict[str, list[Json]] = {}
     for (index, key), score in zip(window, scores, strict=True):
-        by_index.setdefault(index, []).append(_constant({"ids": {"values": [key]}}, score))
+        by_index.setdefault(index, []).append(constant_score(among_ids([key]), score))
     return [filtered({"dis_max": {"queries": pins}}, in_indices(index)) for index, pins in by_index.items()]
 
 

@@ -43,7 +43,7 @@ REFRESH_SECONDS = 30.0
 #: How soon to look again while another process works, and to try again while there is no lexicon.
 LOCKED_SECONDS, UNREADY_SECONDS = 0.5, 5.0
 #: The wait after a failure doubles up to this, from the time that the failed work took.
-LONGEST_WAIT_SECONDS = 3600.0
+LONGEST_BACK_OFF_SECONDS = 3600.0
 STOPPING_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
@@ -188,7 +188,7 @@ class Upkeep:
                 pause = self._period if self.ready else min(self._period or UNREADY_SECONDS, UNREADY_SECONDS)
                 if isinstance(error, _ChildError):
                     spent = time.monotonic() - started
-                    pause = max(pause, min(spent * 2 ** min(in_a_row - 1, 20), LONGEST_WAIT_SECONDS))
+                    pause = max(pause, min(spent * 2 ** min(in_a_row - 1, 20), LONGEST_BACK_OFF_SECONDS))
                 else:
                     in_a_row = 0
             self._note_readiness()

@@ -24,8 +24,8 @@ from qidf.cluster.direct import Nodes, SyncNode
 from qidf.errors import QidfError
 from qidf.serve.gateway import Gateway, Readiness
 from qidf.serve.listening import Address
-from qidf.serve.ranking import upkeep_of
 from qidf.serve.records import QueryLog
+from qidf.serve.served_index import upkeep_of
 from qidf.serve.settings import GatewaySettings
 from qidf.serve.upstream import LONGEST_HEADER
 

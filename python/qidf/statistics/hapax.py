@@ -17,7 +17,7 @@ from qidf.weighting import paper_q
 #: The standard error of the paper's q that a sample aims at.
 WANTED_ERROR = 0.009
 #: A few documents hold most of the hapaxes, so a small sample would understate its own error.
-FEWEST_DOCUMENTS, FIRST_DOCUMENTS, MOST_DOCUMENTS = 100, 1500, 20_000
+SMALLEST_SAMPLE, FIRST_DOCUMENTS, MOST_DOCUMENTS = 100, 1500, 20_000
 MOST_SAMPLED_TOKENS = 1_500_000
 DF_BINS = (1, 2, 10, 100, 1000)
 
@@ -71,7 +71,7 @@ def sample_of(shards: ShardStatistics, exact: bool = False) -> Sample:
     if exact:
         sample.read_all()
         return sample
-    most = max(FEWEST_DOCUMENTS, min(MOST_DOCUMENTS, int(MOST_SAMPLED_TOKENS / shards.mean_length)))
+    most = max(SMALLEST_SAMPLE, min(MOST_DOCUMENTS, int(MOST_SAMPLED_TOKENS / shards.mean_length)))
     sample.draw(min(FIRST_DOCUMENTS, most))
     while not sample.is_whole and (drawn := len(sample.documents)) < most:
         if (error := hapax_density(sample).error_in_q) <= WANTED_ERROR:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qidf.text.paths import CONFIGURATION_ENDINGS, DATA_ENDINGS, DOCUMENT_ENDINGS, read_path
 
 #: Declarations are looked for in this much of a text.
-READ_CHARACTERS = 2_000_000
+SCANNED_CHARACTERS = 2_000_000
 
 
 class Kind(IntEnum):
@@ -101,7 +101,7 @@ def declarations_in(text: str, path: str | None = None) -> list[Declaration]:
     if not patterns:
         return []
     found = []
-    for match in _compiled(patterns).finditer("\n" + text[:READ_CHARACTERS]):
+    for match in _compiled(patterns).finditer("\n" + text[:SCANNED_CHARACTERS]):
         group = match.lastindex or 0
         owner, name = "", match[group]
         if not name.isidentifier() and (qualified := _QUALIFIER.search(name.replace(".prototype.", "."))):

@@ -12,7 +12,7 @@ from qidf.errors import ClusterError, QidfError
 from qidf.search.options import Search
 from qidf.search.searcher import AsyncSearcher
 from qidf.search.snapshot import IndexSnapshot
-from qidf.serve.rewrite import Ranking, TextClause, text_clauses
+from qidf.serve.rewrite import ClauseRanking, TextClause, text_clauses
 from qidf.serve.searches import CallerSearch, PassOn
 from qidf.serve.settings import GatewaySettings, IndexSettings
 from qidf.serve.upkeep import Upkeep
@@ -68,7 +68,7 @@ class ServedIndex:
             search.body, self._snapshot.description.field, [default] if isinstance(default, str) else default
         )
 
-    async def ranking(self, clause: TextClause, search: CallerSearch, caller: AsyncCluster) -> Ranking:
+    async def ranking(self, clause: TextClause, search: CallerSearch, caller: AsyncCluster) -> ClauseRanking:
         """No request is tried twice, since the original search is the quicker remedy."""
         scores = asyncio.create_task(self._original_scores(clause, search, caller))
         try:
@@ -81,7 +81,7 @@ class ServedIndex:
         if window is None:
             raise QidfError("The lexicon no longer fits the index.")
         expanded = window.make_short_clause() if clause.is_expanded or original_scores is None else None
-        return Ranking([(hit["_index"], hit["_id"]) for hit in window.hits], original_scores, expanded)
+        return ClauseRanking([(hit["_index"], hit["_id"]) for hit in window.hits], original_scores, expanded)
 
     async def _original_scores(
         self, clause: TextClause, search: CallerSearch, caller: AsyncCluster
