@@ -5,7 +5,6 @@ import stat
 import struct
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import combinations
 
 import numpy as np
@@ -15,15 +14,16 @@ from hypothesis import strategies as st
 
 from qidf.errors import QidfError
 from qidf.lexicon.build import VocabularyLimit
+from qidf.lexicon.counting import Document, counted
 from qidf.lexicon.draft import drafting
 from qidf.lexicon.file import Lexicon, LexiconFile
-from qidf.lexicon.labelling import Labeller
 from qidf.lexicon.layout import Checkpoint, Origin
 from qidf.lexicon.scope import RecentValues
-from qidf.lexicon.tally import Document, Tally
-from qidf.lexicon.tokenizer import Tokenizer
+from qidf.lexicon.tally import Tally
+from qidf.processes import start_module
 from qidf.text.labels import labels_of
 from qidf.text.parts import split_identifier
+from qidf.text.tokenizer import Tokenizer
 from qidf.text.words import key_of, parts_of, runs_in, stem_of, words_in
 from qidf.weighting import idf
 
@@ -41,15 +41,15 @@ cnNlQ0ZpbGUKcGF0aApyZXR1cm4Kc2VsZi5sb2FkX2NvbmZpZwMAEEp4QK8AsA==
 """
 
 
-def written(path, *pages, onto=False, delete=()):
+def written(path, *pages, onto=False, delete=(), characters=0):
     """A page is a list of documents or texts. With `onto`, the lexicon at `path` is added to."""
     old = LexiconFile(path) if onto else None
     checkpoints = old.header.checkpoints if old else [Checkpoint(index="code", uuid="u", shard=0)]
     with drafting(path, ORIGIN, checkpoints, old) as draft:
         if delete:
             draft.delete(old.table.numbers(delete))
-        for page in pages:
-            list(draft.add([Document(one[:99], one) if isinstance(one, str) else one for one in page], Tokenizer()))
+        pages = ([Document(one[:99], one) if isinstance(one, str) else one for one in page] for page in pages)
+        list(draft.add(((page, Tokenizer()) for page in pages), characters))
     return Lexicon(path)
 
 
@@ -169,19 +169,37 @@ def test_merged_segments_make_the_same_file_as_one_count_does(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_a_child_process_finds_the_same_labels_and_its_death_loses_none(monkeypatch, killed):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    batch = [("class Größe:\n  def load_file(): \ud800", "src/sizes.py"), ("", None)]
-    expected = [labels_of(*one) for one in batch]
-    with closing(Labeller()) as labeller:
-        labeller.expect(10**9)
+def test_child_processes_make_the_same_file_and_their_death_loses_nothing(tmp_path, monkeypatch, killed):
+    texts = ["class Größe:\n  def load_file(): \ud800", "", "a—b.c 数据"]
+    pages = [
+        [Document(f"{n} {at}", f"{text} w{n}", "a", "src/sizes.py") for at, text in enumerate(texts)] for n in range(20)
+    ]
+    alone, children = written(tmp_path / "alone", *pages), []
+
+    def start(name):
+        children.append(start_module(name))
         if killed:
-            labeller._child.kill()
-        else:
-            monkeypatch.setattr("qidf.lexicon.labelling.labels_of", None)
-        for keys, counts, traits in [labeller.submit(batch).result() for _ in range(2)]:
-            assert (keys.tolist(), counts, traits) == (expected[0][0].tolist(), [len(keys), 0], [expected[0][1], 0])
-    assert labeller._child.poll() is not None
+            children[-1].kill()
+        return children[-1]
+
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("qidf.processes.start_module", start)
+    if not killed:
+        monkeypatch.setattr("qidf.lexicon.counting.labels_of", None)
+    shared, body = written(tmp_path / "shared", *pages, characters=10**9), slice(*alone.segment_offsets)
+    assert shared.path.read_bytes()[body] == alone.path.read_bytes()[body]
+    assert [child.poll() is not None for child in children] == [True, True]
+
+
+def test_a_document_that_is_counted_in_slices_counts_once(tmp_path, monkeypatch):
+    pages = [
+        [Document("a", "x"), Document("b", "def loadFile():\n" + "one loadFile twoThree " * 40 + "last", "r", "a.py")]
+    ]
+    whole = written(tmp_path / "whole", *pages)
+    for module in ("lexicon.counting", "text.words"):
+        monkeypatch.setattr(f"qidf.{module}.SLICE_CHARACTERS", 50)
+    sliced, body = written(tmp_path / "sliced", *pages), slice(*whole.segment_offsets)
+    assert sliced.path.read_bytes()[body] == whole.path.read_bytes()[body]
 
 
 def test_many_terms_are_compressed_with_a_dictionary_and_read_back(stored):
@@ -289,10 +307,12 @@ def test_the_cache_keeps_what_is_in_use_and_no_more_than_its_room():
 
 @pytest.mark.parametrize(("distinct", "stops_at"), [(10**6, 400), (150, None)])
 def test_a_vocabulary_is_refused_early_only_if_it_keeps_growing(distinct, stops_at):
-    tally, limit, stopped = Tally({}, Labeller()), VocabularyLimit(1000, 10_000, "code"), None
+    tally, limit, stopped = Tally({}), VocabularyLimit(1000, 10_000, "code"), None
     try:
         for start in range(0, 10_000, 100):
-            for _ in tally.add([Document("", f"w{n % distinct}") for n in range(start, start + 100)], Tokenizer()):
+            page = [Document("", f"w{n % distinct}") for n in range(start, start + 100)]
+            for batch in counted([(page, Tokenizer())], 0):
+                list(tally.add(*batch))
                 limit.check(tally.documents, tally.terms)
     except QidfError:
         stopped = tally.documents

@@ -6,10 +6,10 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qidf.lexicon.tokenizer import Tokenizer
 from qidf.rank.document import without
 from qidf.statistics.standard import TOKEN
 from qidf.text.parts import PART, pieces_of, split_identifier
+from qidf.text.tokenizer import Tokenizer
 from qidf.text.words import SLICE_CHARACTERS, key_of, packed_keys, parts_of, runs_in, slices, words_in
 
 

@@ -9,17 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qidf.lexicon.counting import Document
 from qidf.lexicon.draft import drafting
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.layout import Checkpoint, Origin
-from qidf.lexicon.tally import Document
-from qidf.lexicon.tokenizer import Tokenizer
 from qidf.rank.document import Fetched
 from qidf.rank.mentions import read_mentions
 from qidf.rank.model import fitted_model
 from qidf.rank.ranker import Ranker, Ranking
 from qidf.rank.shortlist import label_features
 from qidf.text.paths import Role
+from qidf.text.tokenizer import Tokenizer
 from support import corpus
 
 BACKGROUND = {f"lib/m{key}.py": text for key, text in corpus.make(60)[0].items()}
@@ -34,9 +34,8 @@ class Project:
         origin = Origin(index="code", field="text", tokenizer=Tokenizer(), path_field="path")
         read = [self.fetched(key) for key in self.files if key not in unread]
         with drafting(folder / "lexicon", origin, [Checkpoint(index="code", uuid="u", shard=0)], None) as draft:
-            list(
-                draft.add([Document(d.id, d.texts[0], path=d.path, start_line=d.start_line) for d in read], Tokenizer())
-            )
+            page = [Document(d.id, d.texts[0], path=d.path, start_line=d.start_line) for d in read]
+            list(draft.add([(page, Tokenizer())]))
         self.ranker = Ranker(Lexicon(folder / "lexicon"), 2**20)
 
     def fetched(self, key):

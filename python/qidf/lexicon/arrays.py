@@ -50,6 +50,13 @@ def positions(ascending: NDArray[Integer], wanted: NDArray[Integer]) -> Integers
     return places
 
 
+def spans(starts: Integers, sizes: Integers) -> Integers:
+    """The places in several ranges, end to end."""
+    ends = sizes.cumsum()
+    places: Integers = np.repeat(starts - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0)
+    return places
+
+
 def gaps(ascending: Numbers) -> Numbers:
     return np.diff(ascending, prepend=np.uint32(0))
 

@@ -95,15 +95,18 @@ def take_in(
     """Count the documents into the draft. Returns how many there were."""
     total, before = sum(selection.documents for selection in wanted), draft.documents
     limit = VocabularyLimit(max_terms, before + total, reader.target.name)
-    draft.labeller.expect(total * mean_characters)
+    shown = before
     with (
         progress.task("Reading documents", total) as advance,
         closing(reader.pages(wanted, mean_characters)) as pages,
+        closing(
+            draft.add(((page, reader.tokenizer(page[0].shard)) for page in pages), total * mean_characters)
+        ) as steps,
     ):
-        for page in pages:
-            for _ in draft.add(page, reader.tokenizer(page[0].shard)):
-                limit.check(draft.documents, draft.terms)
-            advance(len(page))
+        for _ in steps:
+            limit.check(draft.documents, draft.terms)
+            advance(draft.documents - shown)
+            shown = draft.documents
     return draft.documents - before
 
 

@@ -1,6 +1,6 @@
 """A lexicon in the making. What outgrows memory goes to disk as segments, which are merged at the end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from qidf import progress
 from qidf.lexicon.arrays import Integers
+from qidf.lexicon.counting import Document, counted
 from qidf.lexicon.file import LexiconFile
 from qidf.lexicon.frames import BundleWriter, Frames, OpenFile
-from qidf.lexicon.labelling import Labeller
 from qidf.lexicon.layout import FORMAT_VERSION, LEXICON, MAGIC, PREAMBLE, Checkpoint, Header, Origin, SegmentInfo
 from qidf.lexicon.merging import merged
 from qidf.lexicon.segment import Segment, write_segment
-from qidf.lexicon.tally import Document, Tally
-from qidf.lexicon.tokenizer import Tokenizer
+from qidf.lexicon.tally import Tally
 from qidf.outputs import replacing
+from qidf.text.tokenizer import Tokenizer
 
 #: Counting this many takes up to 1.2 GiB.
 SEGMENT_TERMS = 3_000_000
@@ -33,8 +33,7 @@ class Draft:
         """`old` is the lexicon that this one adds to. `stack` closes the files that are opened in `folder`."""
         self._folder, self._stack, self._checkpoints, self._old = folder, stack, list(checkpoints), old
         self._repo_numbers = {name: number for number, name in enumerate(old.header.repos if old else ())}
-        self.labeller = stack.enter_context(closing(Labeller()))
-        self._tally = Tally(self._repo_numbers, self.labeller)
+        self._tally = Tally(self._repo_numbers)
         self._spilled: list[Segment] = []
         self._live = old.table.live.copy() if old else np.zeros(0, np.bool_)
         self._documents, self._words = (old.header.documents, old.header.words) if old else (0, 0)
@@ -53,14 +52,22 @@ class Draft:
     def is_empty(self) -> bool:
         return not (self._old or self._tally.keys or any(segment.info.parts for segment in self._spilled))
 
-    def add(self, documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[None]:
-        """Count documents of one shard. Yields after each megabyte or so, for the caller to check the limits."""
-        yield from self._tally.add(documents, tokenizer)
-        newest = max(documents, key=lambda document: document.revision)
-        revisions = [document.revision for document in documents]
-        self._checkpoints[newest.shard] = self._checkpoints[newest.shard].after(revisions, newest.id)
-        if self._tally.size >= SEGMENT_TERMS:
-            self._spill()
+    def add(
+        self, pages: Iterable[tuple[Sequence[Document], Tokenizer]], characters: float = 0
+    ) -> Generator[None, None, None]:
+        """Count pages, each of one shard, that have about so many characters in all.
+
+        Yields after each megabyte or so, for the caller to check the limits and to show progress.
+        """
+        with closing(counted(pages, characters)) as batches:
+            for documents, counts in batches:
+                yield from self._tally.add(documents, counts)
+                newest = max(documents, key=lambda document: document.revision)
+                revisions = [document.revision for document in documents]
+                self._checkpoints[newest.shard] = self._checkpoints[newest.shard].after(revisions, newest.id)
+                if self._tally.size >= SEGMENT_TERMS:
+                    self._spill()
+        yield
 
     def delete(self, numbers: Integers) -> None:
         """Forget these documents of the old lexicon. This comes before any are added."""
@@ -75,7 +82,7 @@ class Draft:
             self._checkpoints[shard] = point
 
     def _spill(self) -> None:
-        tally, self._tally = self._tally, Tally(self._repo_numbers, self.labeller)
+        tally, self._tally = self._tally, Tally(self._repo_numbers)
         self._documents, self._words = self._documents + tally.documents, self._words + tally.words
         self._terms += tally.terms
         if tally.documents:

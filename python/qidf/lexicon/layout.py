@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field
 
 from qidf.cluster.locations import ID, LocationFields
 from qidf.cluster.target import Target
-from qidf.lexicon.tokenizer import Tokenizer
 from qidf.outputs import FileKind
+from qidf.text.tokenizer import Tokenizer
 
 MAGIC = b"qidf-lex"
 FORMAT_VERSION = 2

@@ -4,6 +4,7 @@ Every request goes through the user's name for the index, so that an alias's fil
 the alias is enough.
 """
 
+import string
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,13 +14,15 @@ from typing import NamedTuple
 
 from qidf.cluster.client import CONCURRENT_REQUESTS
 from qidf.cluster.dsl import counting, has_field, in_indices, in_shard
+from qidf.cluster.flow import run
 from qidf.cluster.locations import LocationFields
 from qidf.cluster.request import Json
 from qidf.cluster.searching import scan, search_many, total_of
 from qidf.cluster.target import Target
+from qidf.lexicon.counting import Document
 from qidf.lexicon.layout import Checkpoint
-from qidf.lexicon.tally import Document
-from qidf.lexicon.tokenizer import Tokenizer
+from qidf.statistics.analysis import query_stacks
+from qidf.text.tokenizer import Tokenizer
 
 PAGE_CHARACTERS = 3_000_000
 DOCUMENTS_PER_PAGE = 1000
@@ -44,6 +47,24 @@ def unread_shards(target: Target) -> list[Checkpoint]:
     ]
 
 
+def tokenizer_of(target: Target, index: str) -> Tokenizer:
+    """Learned from what that index's analyzer makes of each symbol in each position."""
+    # Each text has a plain word too, so that every index's analyzer makes some term of it.
+    places = ("xq{}7", "xq{}qx", "7{}7")
+    texts = [" ".join(["xq", *(place.format(symbol) for symbol in string.punctuation)]) for place in places]
+    made = run(query_stacks(target.name, target.field, [*texts, "XqXq 数据库"]), target.cluster.read)
+    if not all(stack.analyzed for stacks in made for stack in stacks):
+        # Document-level security hides the analyzer's work. Most fields have the standard one.
+        return Tokenizer()
+    *seen, others = (
+        " ".join(term for stack in stacks if index in (stack.indices or [index]) for term in stack.terms)
+        for stacks in made
+    )
+    anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in own} for own in seen)
+    kept = ("".join(sorted(symbols)) for symbols in (anywhere, letters - anywhere, digits - anywhere))
+    return Tokenizer(next(kept), next(kept), next(kept), "XqXq" not in others, "数据库" not in others)
+
+
 @dataclass(frozen=True)
 class ShardReader:
     target: Target
@@ -55,7 +76,7 @@ class ShardReader:
     def tokenizer(self, shard: int) -> Tokenizer:
         """Each index behind an alias has an analyzer of its own."""
         if (index := self.checkpoints[shard].index) not in self._tokenizers:
-            self._tokenizers[index] = Tokenizer.of(self.target, index)
+            self._tokenizers[index] = tokenizer_of(self.target, index)
         return self._tokenizers[index]
 
     def _parameters(self, shard: int) -> dict[str, str]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qidf.lexicon.scope import Scope
-from qidf.lexicon.tokenizer import Tokenizer
 from qidf.rank.query import GUESS, JOINED, SHORTENED, ParsedQuery
+from qidf.text.tokenizer import Tokenizer
 from qidf.text.words import LONGEST_WORD, parts_of, words_in
 from qidf.weighting import idf
 

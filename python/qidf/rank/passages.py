@@ -12,7 +12,8 @@ from qidf.rank.document import ParsedText
 from qidf.rank.model import Columns
 from qidf.rank.query import CAPITALISED, GUESS, JOINED, MEANT, SHORTENED, TITLE, WHOLE, ParsedQuery
 from qidf.text.declarations import Kind
-from qidf.text.labels import Keys, Place, labelled, path_labels
+from qidf.text.labels import Keys, path_keys
+from qidf.text.paths import read_path
 from qidf.text.words import LINE_KEY, key_of, packed_keys, stem_of, words_in
 from qidf.weighting import Floats, saturation
 
@@ -100,10 +101,8 @@ class TextReader:
         np.maximum.at(best, owners, weights)
         return best, np.bincount(owners, np.square(weights * weights), count).astype(float) ** 0.25
 
-    def _in_paths(self, paths: Sequence[str | None], place: Place) -> Floats:
-        """By path and part, 1 where the part stands in that place."""
-        labels = [labelled(path_labels(path or "")[0], place) for path in paths]
-        return np.minimum(self._counts(self._matches(labels)[0], len(paths)), 1)
+    def _in_paths(self, packed: Sequence[bytes]) -> Floats:
+        return np.minimum(self._counts(self._matches([np.frombuffer(p, np.uint32) for p in packed])[0], len(packed)), 1)
 
     def read(self, texts: Sequence[ParsedText], paths: Sequence[str | None], mean_words: float) -> TextEvidence:
         query, count, weights = self.query, len(texts), self.query.weights
@@ -124,8 +123,10 @@ class TextReader:
             "passages: head": np.minimum(self._counts(matches.where(offsets < LONG_PASSAGE), count), 2) / 2,
             "passages: first line": np.minimum(self._counts(self._matches([t.first_line for t in texts])[0], count), 1),
             "declarations: parts here": (declared := declared / (declared + 1)),
-            "path: name's parts": (in_name := self._in_paths(paths, Place.FILE_PART)),
-            "path: folders' parts": (in_folders := self._in_paths(paths, Place.FOLDER_PART)),
+            "path: name's parts": (in_name := self._in_paths([path_keys(read_path(p or "")).name for p in paths])),
+            "path: folders' parts": (
+                in_folders := self._in_paths([path_keys(read_path(p or "")).folders for p in paths])
+            ),
         }
         # A part that the path already gives adds little by also being in the text. It is the others that tell.
         in_path, repeated = np.maximum(in_name, in_folders), by_part["text: repeats"]

@@ -32,12 +32,12 @@ from qidf.cluster.connection import Connection
 from qidf.cluster.target import Target
 from qidf.errors import QidfError, import_extra
 from qidf.lexicon.build import MOST_TERMS, LexiconSummary, build_lexicon
-from qidf.lexicon.child import start_module
 from qidf.lexicon.file import LexiconFile
 from qidf.lexicon.frames import DamagedLexiconError
 from qidf.lexicon.layout import LEXICON
 from qidf.lexicon.refresh import REBUILD_FROM, Refresh, refresh_lexicon
 from qidf.outputs import check_output
+from qidf.processes import start_module
 
 REFRESH_SECONDS = 30.0
 #: How soon to look again while another process works, and to try again while there is no lexicon.

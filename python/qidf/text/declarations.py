@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qidf.text.paths import CONFIGURATION_ENDINGS, DATA_ENDINGS, DOCUMENT_ENDINGS, read_path
 
 #: Declarations are looked for in this much of a text.
-SCANNED_CHARACTERS = 2_000_000
+SCANNED_CHARACTERS = 1_000_000
 
 
 class Kind(IntEnum):

@@ -65,44 +65,50 @@ def path_key(*pieces: str) -> int:
 
 def module_key(file: FilePath) -> int:
     """The key of the whole name by which other files would import this one."""
-    return int.from_bytes(name_keys(file.module[-1])[-KEY_BYTES:], sys.byteorder)
+    return int.from_bytes(path_keys(file).name[-KEY_BYTES:], sys.byteorder)
 
 
-def labelled(keys: Keys | bytes, place: Place) -> Keys:
-    return (np.frombuffer(keys, np.uint32) if isinstance(keys, bytes) else keys) ^ np.uint32(place)
+def labelled(keys: Keys, place: Place) -> Keys:
+    return keys ^ np.uint32(place)
 
 
-@lru_cache(1000)
-def path_labels(path: str) -> tuple[Keys, int]:
-    """A path's labels, and its packed `Traits`."""
-    file = read_path(path)
+class PathKeys(NamedTuple):
+    #: The packed keys of the parts of the file's name, with that of the whole name last; and of its folders' parts.
+    name: bytes
+    folders: bytes
+    #: Its packed `Traits`.
+    traits: int
+
+
+@lru_cache(20_000)
+def path_keys(file: FilePath) -> PathKeys:
     if not file.name:
-        return np.zeros(0, np.uint32), 0
+        return PathKeys(b"", b"", 0)
     *folders, module = file.module
     own = name_keys(module)
-    labels = (
-        labelled(own, Place.FILE_PART),
-        labelled(own[-KEY_BYTES:], Place.FILE),
-        labelled(b"".join(map(name_keys, folders[-LABELLED_FOLDERS:])), Place.FOLDER_PART),
-        labelled(np.array([path_key(file.name), path_key(*file.module[-2:])], np.uint32), Place.PATH_END),
-    )
     parts = [own[at : at + KEY_BYTES] for at in range(0, max(len(own) - KEY_BYTES, 1), KEY_BYTES)]
     subject = sum(int.from_bytes(part) for part in parts if part not in _TEST_WORDS) % (2**SUBJECT_BITS - 1) + 1
     size = min(len(parts), 2**SIZE_BITS) - 1
-    return np.concatenate(labels), file.role | size << ROLE_BITS | subject << ROLE_BITS + SIZE_BITS
+    traits = file.role | size << ROLE_BITS | subject << ROLE_BITS + SIZE_BITS
+    return PathKeys(own, b"".join(map(name_keys, folders[-LABELLED_FOLDERS:])), traits)
 
 
 def labels_of(text: str, path: str | None) -> tuple[Keys, int]:
     """A document's distinct labels in order, and its packed `Traits`."""
-    of_path, traits = path_labels(path or "")
+    name, folders, traits = path_keys(file := read_path(path or ""))
     declared = [(name_keys(one.name), one.kind) for one in declarations_in(text, path)]
     labels = {
         key ^ place
         for place, packed in (
+            (Place.FILE_PART.value, [name]),
+            (Place.FILE.value, [name[-KEY_BYTES:]]),
+            (Place.FOLDER_PART.value, [folders]),
             (Place.DECLARED.value, [keys[-KEY_BYTES:] for keys, _ in declared]),
             (Place.TYPE.value, [keys[-KEY_BYTES:] for keys, kind in declared if kind is Kind.TYPE]),
             (Place.DECLARED_PART.value, [keys[:-KEY_BYTES] or keys for keys, _ in declared]),
         )
         for key in memoryview(b"".join(packed)).cast("I")
     }
-    return np.array(sorted(labels.union(of_path.tolist())), np.uint32), traits
+    if file.name:
+        labels |= {path_key(*pieces) ^ Place.PATH_END.value for pieces in ([file.name], file.module[-2:])}
+    return np.array(sorted(labels), np.uint32), traits

@@ -128,17 +128,17 @@ def _packed(piece: str) -> bytes:
 _packed_piece = Remembered(_packed).__getitem__
 
 
-def _packed_word(word: bytes) -> bytes:
-    pieces = _pieces(word)
+def _packed_run(run: bytes) -> bytes:
+    if run == b"\0":
+        return _LINE
+    if not run.isalnum():
+        words = run.translate(WORDS_ONLY).split() if run.isascii() else words_in(run.decode(errors="ignore"))
+        if words != [run]:
+            return b"".join(map(packed_keys, words))
+    pieces = _pieces(run)
     keys = b"".join(map(_packed_piece, pieces))
     return keys + _packed("".join(pieces)) if len(pieces) > 1 else keys
 
 
-def _packed_run(run: bytes) -> bytes:
-    if run == b"\0":
-        return _LINE
-    return _packed_word(run) if run.isascii() else b"".join(map(_packed_word, words_in(run.decode(errors="ignore"))))
-
-
 #: The keys of `parts_of` each word in a run, as bytes. A join makes an array of them with no loop in Python.
-packed_keys = Remembered(_packed_run).__getitem__
+packed_keys: Callable[[bytes], bytes] = Remembered(_packed_run).__getitem__

@@ -5,18 +5,15 @@ engine applies its own case folding, stemming and stop words.
 """
 
 import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qidf.cluster.flow import run
-from qidf.cluster.target import Target
-from qidf.statistics.analysis import query_stacks
-from qidf.text.words import WORD_BYTES, encoded
+from qidf.text.words import LONGEST_WORD, WORD_BYTES, encoded
 
 #: An analyzer that keeps this many ASCII symbols splits at white space alone.
 NEARLY_ALL_SYMBOLS = 24
@@ -39,25 +36,7 @@ class Tokenizer:
     folds_case: bool = True
     splits_ideographs: bool = True
 
-    @classmethod
-    def of(cls, target: Target, index: str) -> "Tokenizer":
-        """Learned from what that index's analyzer makes of each symbol in each position."""
-        # Each text has a plain word too, so that every index's analyzer makes some term of it.
-        places = ("xq{}7", "xq{}qx", "7{}7")
-        texts = [" ".join(["xq", *(place.format(symbol) for symbol in string.punctuation)]) for place in places]
-        made = run(query_stacks(target.name, target.field, [*texts, "XqXq 数据库"]), target.cluster.read)
-        if not all(stack.analyzed for stacks in made for stack in stacks):
-            # Document-level security hides the analyzer's work. Most fields have the standard one.
-            return cls()
-        *seen, others = (
-            " ".join(term for stack in stacks if index in (stack.indices or [index]) for term in stack.terms)
-            for stacks in made
-        )
-        anywhere, letters, digits = ({symbol for symbol in string.punctuation if symbol in own} for own in seen)
-        kept = ("".join(sorted(symbols)) for symbols in (anywhere, letters - anywhere, digits - anywhere))
-        return cls(next(kept), next(kept), next(kept), "XqXq" not in others, "数据库" not in others)
-
-    @cached_property
+    @cache  # noqa: B019
     def _tables(self) -> tuple[bytes, bytes, NDArray[np.bool_], NDArray[np.bool_]]:
         letters, digits = self.between_letters.encode(), self.between_digits.encode()
         kept = WORD_BYTES - {ord("_")} | {*self.anywhere.encode(), *letters, *digits}
@@ -75,7 +54,7 @@ class Tokenizer:
 
     def spaced(self, texts: Sequence[bytes]) -> list[bytes]:
         """Each encoded text with spaces in place of all that is in no token. Many at once, for numpy's sake."""
-        blanking, joining, joins_letters, joins_digits = self._tables
+        blanking, joining, joins_letters, joins_digits = self._tables()
         joined = b" ".join([b"", *texts, b""]).translate(blanking)
         data = np.frombuffer(joined, np.uint8).copy()
         at = np.flatnonzero(np.frombuffer(joined.translate(joining), np.bool_))
@@ -86,6 +65,19 @@ class Tokenizer:
         joined = data.tobytes()
         starts = accumulate((len(text) + 1 for text in texts), initial=1)
         return [joined[start : start + len(text)] for start, text in zip(starts, texts, strict=False)]
+
+    def distinct_tokens(self, texts: Sequence[bytes]) -> Iterator[set[bytes]]:
+        """Of each text in UTF-8, less those that are too long for a name."""
+        for spaced in self.spaced(texts):
+            tokens = set(spaced.split())
+            if not spaced.isascii():
+                # Only these can hold a symbol beyond ASCII, and looking for those in the whole text is slow.
+                wide = list(filterfalse(bytes.isascii, tokens))
+                tokens.difference_update(wide)
+                tokens.update(self.tokens(b" ".join(wide).decode()))
+            if len(spaced) > LONGEST_WORD and max(map(len, tokens), default=0) > LONGEST_WORD:
+                tokens = {token for token in tokens if len(token) <= LONGEST_WORD}
+            yield tokens
 
     def tokens(self, text: str) -> list[bytes]:
         return self.spaced([self.encode(text)])[0].split()
