@@ -116,7 +116,7 @@ def test_a_document_is_labelled_by_its_path_and_its_declarations():
     labels, _ = labels_of("def settle_demurrage(stay):\n    return berth_fee(stay)", "quay/tide-table/__init__.py")
     for name, place in (("settleDemurrage", Place.DECLARED), ("tide_table", Place.FILE), ("quay", Place.FOLDER_PART)):
         assert labelled(np.frombuffer(name_keys(name), np.uint32), place)[-1] in labels
-    assert labelled(name_keys("berth_fee"), Place.DECLARED)[-1] not in labels
+    assert labelled(np.frombuffer(name_keys("berth_fee"), np.uint32), Place.DECLARED)[-1] not in labels
 
 
 def test_a_file_and_its_test_have_one_subject():

@@ -11,15 +11,22 @@ Pairs = NDArray[np.uint64]
 Integer = TypeVar("Integer", np.uint32, np.uint64, np.int64)
 
 
+def _begins_run(values: NDArray[Integer]) -> NDArray[np.bool_]:
+    begins = np.empty(len(values), np.bool_)
+    begins[:1] = True
+    np.not_equal(values[1:], values[:-1], out=begins[1:])
+    return begins
+
+
 def run_starts(values: NDArray[Integer]) -> Integers:
     """Where each run of equal values begins."""
-    return np.flatnonzero(np.concatenate((np.ones(min(len(values), 1), np.bool_), values[1:] != values[:-1])))
+    return _begins_run(values).nonzero()[0]
 
 
 def distinct(values: NDArray[Integer]) -> NDArray[Integer]:
     """`np.unique`, but in place and without its hash table, which is slower here than sorting."""
     values.sort()
-    return values[np.concatenate((np.ones(min(len(values), 1), np.bool_), values[1:] != values[:-1]))]
+    return values[_begins_run(values)]
 
 
 def summed(values: NDArray[Integer], counts: Numbers) -> tuple[NDArray[Integer], Numbers]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qidf.lexicon.arrays import run_starts
 from qidf.lexicon.scope import Scope
 from qidf.rank.query import GUESS, JOINED, SHORTENED, ParsedQuery
 from qidf.text.tokenizer import Tokenizer
@@ -52,7 +53,7 @@ def expand(query: ParsedQuery, scope: Scope, whole: Scope) -> list[Expansion]:
         return []
     pairs.sort()
     owners, sources = pairs >> 8, pairs & 255
-    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    starts = run_starts(owners)
     candidates = owners[starts]
     shared, covered = np.add.reduceat(weights[sources], starts), np.add.reduceat(rarities[sources], starts)
     for at in long:
@@ -61,7 +62,10 @@ def expand(query: ParsedQuery, scope: Scope, whole: Scope) -> list[Expansion]:
         covered += holds * rarities[at]
     cover = np.minimum(covered / scope.term_weights(candidates), 1)
     scores = shared * cover**COVER_POWER
-    order = np.argsort(-scores, kind="stable")
+    # Sorting them all would be slow, and few can be chosen.
+    least = np.partition(scores, -EXPANSIONS)[-EXPANSIONS] if len(scores) > EXPANSIONS else 0
+    (order,) = ((scores >= least) | (cover >= WHOLLY)).nonzero()
+    order = order[(-scores[order]).argsort(kind="stable")]
     own = cover[order] >= WHOLLY
     chosen = order[(np.arange(len(order)) < EXPANSIONS) | own & (own.cumsum() <= EXPANSIONS)]
     spelled = scope.terms(candidates[chosen])

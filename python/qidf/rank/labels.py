@@ -22,10 +22,17 @@ LOOKED_UP = {
 MENTIONED_PATHS = 120
 #: A part that more documents hold says too little to be worth the reading of its labels.
 COMMONEST = 100_000
-#: The rows of a file's evidence. The first seven are the summed weights of its labels in each place.
-NAME_PARTS, NAME, FOLDERS, DECLARED, TYPES, DECLARED_PARTS, MENTIONED, NAME_PARTS_HELD, RARE_NAME, RARE_DECLARED = (
-    ROWS := range(10)
-)
+
+
+class Evidence:
+    """The rows of a file's evidence. They are plain numbers, with which numpy is quicker than with an enum."""
+
+    #: The summed weights of its labels in each place of `LOOKED_UP`, and of the query's paths that end as its own does.
+    NAME_PARTS, NAME, FOLDERS, DECLARED, TYPES, DECLARED_PARTS, MENTIONED = range(7)
+    #: How many parts of its name the query holds; and its name and declared names, over how many files have each.
+    NAME_PARTS_HELD, RARE_NAME, RARE_DECLARED = range(7, 10)
+    DECLARING = slice(DECLARED, DECLARED_PARTS + 1)
+    ROWS = 10
 
 
 def _mentioned_paths(query: ParsedQuery) -> Keys:
@@ -62,22 +69,24 @@ class QueryLabels:
         rarity = idf(having, max(scope.documents, 1), 0.85)
         emphasis, places = (
             query.weights[parts] / (query.rarity[parts] + 1e-9),
-            np.repeat(ROWS[:7], list(map(len, keys))),
+            np.repeat(np.arange(len(keys)), list(map(len, keys))),
         )
         own, paths = slice(len(parts)), slice(len(parts), None)
         #: What each label (columns) adds to each row of a file's evidence.
-        self._adds = adds = np.zeros((len(ROWS), len(lists)))
+        self._adds = adds = np.zeros((Evidence.ROWS, len(lists)))
         weights = (np.sqrt(rarity[own] * emphasis * query.weights[parts]), rarity[paths] / np.sqrt(having[paths]))
         adds[places, np.arange(len(lists))] = np.concatenate(weights)
-        adds[NAME_PARTS_HELD, own] = (places[own] == NAME_PARTS) * np.where(query.marked(GUESS & ~MEANT)[parts], 0.5, 1)
-        adds[RARE_NAME, own] = (places[own] == NAME) * emphasis / having[own]
-        adds[RARE_DECLARED, own] = (places[own] == DECLARED) * emphasis / having[own]
+        adds[Evidence.NAME_PARTS_HELD, own] = (places[own] == Evidence.NAME_PARTS) * np.where(
+            query.marked(GUESS & ~MEANT)[parts], 0.5, 1
+        )
+        adds[Evidence.RARE_NAME, own] = (places[own] == Evidence.NAME) * emphasis / having[own]
+        adds[Evidence.RARE_DECLARED, own] = (places[own] == Evidence.DECLARED) * emphasis / having[own]
 
         starts = run_starts(files)
         #: In order. A file's number is that of its first document.
         self.files = files[starts]
         #: A column for each of `files`, and a last one of zeros.
-        self.evidence = np.zeros((len(ROWS), len(starts) + 1))
+        self.evidence = np.zeros((Evidence.ROWS, len(starts) + 1))
         if len(starts):
             self.evidence[:, :-1] = np.add.reduceat(adds.T[labels], starts).T
 
@@ -93,5 +102,5 @@ class QueryLabels:
         """The labelled documents of these files, in order, and the weight of what each itself declares."""
         chosen = positions(files, self._file_of_each) >= 0
         documents, which = np.unique(self._documents[chosen], return_inverse=True)
-        weights = self._adds[DECLARED : DECLARED_PARTS + 1].sum(axis=0)
+        weights = self._adds[Evidence.DECLARING].sum(axis=0)
         return documents, np.bincount(which, weights[self._labels[chosen]], len(documents)).astype(float)

@@ -12,7 +12,6 @@ import numpy as np
 from qidf.rank.document import Fetched, ParsedText
 from qidf.rank.model import Columns
 from qidf.rank.query import FUNCTION_WORDS, GUESS, ParsedQuery
-from qidf.text.declarations import Kind
 from qidf.text.parts import split_identifier
 from qidf.text.paths import FOLDER_FILES, FilePath
 
@@ -36,22 +35,27 @@ class PathFeatures(NamedTuple):
 
 
 class DeclarationFeatures(NamedTuple):
-    declares_the_query: float
-    declares_it_as_a_type: float
-    declares_a_type_as_spelled: float
-    declares_a_name_as_spelled: float
-    declares_the_member: float
-    declares_a_frames_function: float
     declarations: float
     declares_nothing: float
+    declares_the_query: float = 0.0
+    declares_it_as_a_type: float = 0.0
+    declares_a_type_as_spelled: float = 0.0
+    declares_a_name_as_spelled: float = 0.0
+    declares_the_member: float = 0.0
+    declares_a_frames_function: float = 0.0
 
 
 class TextFeatures(NamedTuple):
-    holds_the_query: float
-    holds_the_query_with_its_case: float
-    holds_the_query_as_code: float
-    holds_a_quote: float
-    holds_names_as_spelled: float
+    holds_the_query: float = 0.0
+    holds_the_query_with_its_case: float = 0.0
+    holds_the_query_as_code: float = 0.0
+    holds_a_quote: float = 0.0
+    holds_names_as_spelled: float = 0.0
+
+
+_HOLDS_NOTHING = TextFeatures()
+_GROUPS = {"path": PathFeatures._fields, "declarations": DeclarationFeatures._fields, "literals": TextFeatures._fields}
+_NAMES = [f"{group}: {name.replace('_', ' ')}" for group, names in _GROUPS.items() for name in names]
 
 
 def holds(text: str, literal: str) -> bool:
@@ -69,12 +73,32 @@ def _is_word(character: str) -> bool:
     return character == "_" or (character.isascii() and character.isalnum())
 
 
+class _PathFacts(NamedTuple):
+    """What the features need of a path, whatever the query."""
+
+    #: The last piece of its module, as it is spelled.
+    spelled: str
+    #: In lower case: its module's pieces; its path's pieces with the ending last; its module's name run together; and
+    #: its whole path after a slash.
+    module: tuple[str, ...]
+    pieces: tuple[str, ...]
+    name: str
+    path: str
+    depth: float
+    is_a_header: bool
+
+
 @lru_cache(20_000)
-def _lowered(file: FilePath) -> tuple[tuple[str, ...], tuple[str, ...], str, str]:
-    """Its module's pieces; its path's pieces with the ending last; its module's name run together; its path."""
-    module = tuple("/".join(file.module).lower().replace(".", "/").split("/"))
-    pieces = (*map(str.lower, file.folders), *file.name.lower().split("."))
-    return module, pieces, "".join(split_identifier(file.module[-1])), "/".join(("", *file.folders, file.name)).lower()
+def _facts_of(file: FilePath) -> _PathFacts:
+    return _PathFacts(
+        spelled=file.module[-1],
+        module=tuple("/".join(file.module).lower().replace(".", "/").split("/")),
+        pieces=(*map(str.lower, file.folders), *file.name.lower().split(".")),
+        name="".join(split_identifier(file.module[-1])),
+        path="/".join(("", *file.folders, file.name)).lower(),
+        depth=math.log1p(len(file.folders)),
+        is_a_header=file.ending in ("h", "pyi") or file.name.endswith(".d.ts"),
+    )
 
 
 def _common_end(first: tuple[str, ...], second: tuple[str, ...]) -> int:
@@ -88,7 +112,8 @@ class LiteralReader:
         typed = (word for word, marks in zip(query.words, query.marks.tolist(), strict=True) if not marks & GUESS)
         self._words = list(dict.fromkeys(typed))
         pieces = (piece for word in self._words[:PATH_WORDS] for piece in split_identifier(word))
-        self._pieces = [piece for piece in dict.fromkeys(pieces) if len(piece) > 2 and piece not in FUNCTION_WORDS]
+        #: With the first three letters of each.
+        self._pieces = [(one[:3], one) for one in dict.fromkeys(pieces) if len(one) > 2 and one not in FUNCTION_WORDS]
         self._lowered_words = {word.lower() for word in mentions.words}
         self._identifiers = frozenset(mentions.identifiers)
         self._names = [word for word in self._words if word in self._identifiers][:SPELLED_NAMES]
@@ -104,83 +129,82 @@ class LiteralReader:
         self._as_path = "/" + self._lowered_literal.replace("\\", "/").lstrip("./")
         #: The name that the query is, less what qualifies it.
         self._symbol = re.split(r"\.|::|#|->", self._literal)[-1] if " " not in self._literal else ""
-        self._members = {member for _, member in mentions.members}
-        self._paths: dict[FilePath, PathFeatures] = {}
+        self._owners = defaultdict(list)
+        for owner, member in mentions.members:
+            self._owners[member].append(owner)
 
     def read(
         self, fetched: Sequence[Fetched], parsed: Sequence[ParsedText], files: Sequence[FilePath], has_all: list[bool]
     ) -> Columns:
         """`has_all` is false for a text that is known to lack one of the query's words."""
-        tables: dict[str, Sequence[PathFeatures | DeclarationFeatures | TextFeatures]] = {
-            "path": list(map(self.of_path, files)),
-            "declarations": list(map(self.of_declarations, parsed, files)),
-            "literals": list(map(self.of_text, (one.texts[0] for one in fetched), has_all)),
-        }
-        return {
-            f"{group}: {name.replace('_', ' ')}": column
-            for group, table in tables.items()
-            for name, column in zip(table[0]._fields, np.array(table, float).T, strict=True)
-        }
+        of_paths = {file: self.of_path(file) if file.name else PathFeatures() for file in set(files)}
+        values: list[float] = []
+        for one, text, file, may_hold_all in zip(fetched, parsed, files, has_all, strict=True):
+            values += (*of_paths[file], *self.of_declarations(text, file), *self.of_text(one.texts[0], may_hold_all))
+        return dict(zip(_NAMES, np.fromiter(values, float).reshape(len(files), -1).T, strict=True))
 
-    def _frames_in(self, file: FilePath) -> list[tuple[int, str]]:
-        """The depth and the function of each stack frame that lies in this file."""
-        pieces = _lowered(file)[1]
+    def _frames_in(self, pieces: tuple[str, ...]) -> list[tuple[int, str]]:
+        """The depth and the function of each stack frame that lies in the file whose path has these pieces."""
         frames = self._frames.get(pieces[-2:], ())
         return [
             (at, f.function) for at, f in frames if _common_end(f.pieces, pieces) >= min(len(f.pieces), len(pieces), 4)
         ]
 
-    def of_path(self, file: FilePath) -> PathFeatures:
-        if file not in self._paths:
-            self._paths[file] = self._of_path(file) if file.name else PathFeatures()
-        return self._paths[file]
+    def _shared_end(self, pieces: tuple[str, ...]) -> int:
+        """The most of these last pieces that a path or a qualified name in the query spells out."""
+        chains = self._chains.get(pieces[-1])
+        return max(_common_end(chain, pieces) for chain in chains) if chains else 0
 
-    def _of_path(self, file: FilePath) -> PathFeatures:
-        module, pieces, name, path = _lowered(file)
-        spelled = 0
-        for piece in self._pieces:
-            if (at := name.find(piece[:3])) >= 0:
-                length = next((n for n in range(len(piece), 3, -1) if piece[:n] in name), 3)
-                at = name.find(piece[:length])
+    def _spelled_share(self, name: str) -> float:
+        """The share of a file's name that the beginnings of the query's words spell."""
+        letters = 0
+        for start, piece in self._pieces:
+            if start in name:
+                length = len(piece)
+                while (at := name.find(piece[:length])) < 0:
+                    length -= 1
                 if length > 3 or length == len(piece) or at + length == len(name):
-                    spelled |= (1 << length) - 1 << at
-        folders = max((_common_end(chain, module) for chain in self._chains.get(module[-1], ())), default=0)
-        with_ending = max((_common_end(chain, pieces) for chain in self._chains.get(pieces[-1], ())), default=0)
-        depths = [depth for depth, _ in self._frames_in(file)]
+                    letters |= (1 << length) - 1 << at
+        return letters.bit_count() / max(len(name), 1)
+
+    def of_path(self, file: FilePath) -> PathFeatures:
+        spelled, module, pieces, name, path, depth, is_a_header = _facts_of(file)
+        folders, with_ending = (self._shared_end(module), self._shared_end(pieces)) if self._chains else (0, 0)
+        depths = [at for at, _ in self._frames_in(pieces)] if self._frames else ()
         return PathFeatures(
-            name_is_spelled=(spelled.bit_count() / max(len(name), 1)) ** 2,
-            name_is_in_the_query=file.module[-1] in self._mentions.words,
+            name_is_spelled=self._spelled_share(name) ** 2,
+            name_is_in_the_query=spelled in self._mentions.words,
             name_with_its_ending=with_ending >= min(len(pieces), 2) and not depths,
-            name_is_the_query=file.module[-1].lower() == self._lowered_literal,
+            name_is_the_query=spelled.lower() == self._lowered_literal,
             is_the_query=path.endswith(self._as_path),
             mentioned_folders=math.log(min(max(folders, with_ending - 1, 1), 4)),
             in_a_stack_frame=bool(depths),
             in_an_inner_frame=1 / (1 + min(depths) / 2) if depths else 0,
             ending_is_named=bool(file.role) and file.ending in self._lowered_words,
-            depth=math.log1p(len(file.folders)),
+            depth=depth,
             stands_for_its_folder=file.stem in FOLDER_FILES,
-            is_a_header=file.ending in ("h", "pyi") or file.name.endswith(".d.ts"),
+            is_a_header=is_a_header,
         )
 
     def of_declarations(self, text: ParsedText, file: FilePath) -> DeclarationFeatures:
-        words, mentions = self._mentions.words, self._mentions
-        named = [one for one in text.declarations if one.name in words]
-        owners = {_lowered(file)[0][-1], *(one.name.lower() for one in named if one.kind is Kind.TYPE)}
-        functions = {function for _, function in self._frames_in(file)} if self._frames else ()
+        count = math.log1p(len(text.kinds)) / 3
+        if not (named := self._mentions.words.intersection(text.is_type)):
+            return DeclarationFeatures(count, not count)
+        facts, types = _facts_of(file), {name for name in named if text.is_type[name]}
+        owners = {facts.module[-1], *map(str.lower, types)}
         return DeclarationFeatures(
-            declares_the_query=any(one.name == self._symbol for one in named),
-            declares_it_as_a_type=any(one.name == self._symbol and one.kind is Kind.TYPE for one in named),
-            declares_a_type_as_spelled=math.log1p(len({one.name for one in named if one.kind is Kind.TYPE})),
-            declares_a_name_as_spelled=math.log1p(len({one.name for one in named} & self._identifiers)),
+            declarations=count,
+            declares_nothing=False,
+            declares_the_query=self._symbol in named,
+            declares_it_as_a_type=self._symbol in types,
+            declares_a_type_as_spelled=math.log1p(len(types)),
+            declares_a_name_as_spelled=math.log1p(len(named & self._identifiers)),
             declares_the_member=any(
-                (owner, one.name.lower()) in mentions.members
-                for one in named
-                if one.name.lower() in self._members
-                for owner in (one.owner.lower(), *owners)
+                owner in owners or (owner, name) in text.members
+                for name in named
+                for owner in self._owners.get(name.lower(), ())
             ),
-            declares_a_frames_function=any(one.name in functions for one in named),
-            declarations=math.log1p(len(text.declarations)) / 3,
-            declares_nothing=not text.declarations,
+            declares_a_frames_function=any(function in named for _, function in self._frames_in(facts.pieces)),
         )
 
     def of_text(self, text: str, may_hold_all: bool) -> TextFeatures:
@@ -188,6 +212,8 @@ class LiteralReader:
         if self._literal and may_hold_all:
             exactly = holds(text, self._literal)
             loosely = exactly or holds(text.lower(), self._lowered_literal)
+        if not (loosely or self._mentions.quotes or self._names):
+            return _HOLDS_NOTHING
         return TextFeatures(
             holds_the_query=loosely,
             holds_the_query_with_its_case=exactly,

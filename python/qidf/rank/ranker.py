@@ -1,7 +1,6 @@
 """One query's way through the ranker: what to ask the engine for, whose text to fetch, and the final order."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import compress
@@ -12,18 +11,17 @@ import numpy as np
 
 from qidf.lexicon.file import Lexicon
 from qidf.memo import Memo
-from qidf.rank import labels as rows
 from qidf.rank.diversity import repeated_hits
 from qidf.rank.document import PARSED_CHARACTERS, Fetched, ParsedText, parse_text, without
 from qidf.rank.expand import expand, unseen
 from qidf.rank.features import all_features
-from qidf.rank.labels import QueryLabels
+from qidf.rank.labels import Evidence, QueryLabels
 from qidf.rank.model import Columns, fitted_model, length_context
 from qidf.rank.passages import TextEvidence, TextReader
 from qidf.rank.query import GUESS, WHOLE, parse_query
 from qidf.rank.shortlist import Candidates, candidates_of, label_features
 from qidf.text.labels import labels_of
-from qidf.text.paths import Role
+from qidf.text.paths import read_path
 from qidf.weighting import Floats, IdfForm
 
 #: Parts are much commoner than whole identifiers, and want a milder q than those do.
@@ -47,9 +45,15 @@ DECLARES, REPEATS, HOLDS = 1, 2, 4
 class Ranked(NamedTuple):
     #: Its place among the fetched candidates.
     place: int
-    #: 1 for the last hit, plus the reasons: what each group of features added, beside what it added to that hit.
+    #: 1 for the last hit, plus all of `added`.
     score: float
-    reasons: dict[str, float]
+    #: The groups of features, and how much more each added to this hit than to the last one.
+    groups: list[str]
+    added: list[float]
+
+    @property
+    def reasons(self) -> dict[str, float]:
+        return {name: value for name, value in zip(self.groups, self.added, strict=True) if value}
 
 
 class Ranker:
@@ -58,7 +62,7 @@ class Ranker:
     def __init__(self, lexicon: Lexicon, room: int) -> None:
         """`room` is for a cache of parsed texts, in bytes."""
         self.lexicon, self.model = lexicon, fitted_model()
-        self._parsed: Memo[ParsedText] = Memo(room, lambda parsed: parsed.bytes)
+        self._parsed: Memo[ParsedText] = Memo(room, lambda parsed: parsed.memory)
         self.mean_words = lexicon.header.words / lexicon.header.documents
         self.window = int(np.clip(FETCHED_WORDS / self.mean_words, FEWEST_FETCHED, MOST_FETCHED))
 
@@ -102,23 +106,27 @@ class Ranking:
             "words in the scope": (1 - no_paths) * min(max(math.log10(self.scope.words + 1) - 6, -1.5), 0.5),
             "no paths": no_paths,
             "no paths, length": no_paths * length,
-            "no paths, long texts": no_paths * float(np.clip(np.log10(self.ranker.mean_words / 150) * 2, 0, 1)),
+            "no paths, long texts": no_paths * min(max(math.log10(self.ranker.mean_words / 150) * 2, 0), 1),
         }
+
+    def _gather(self, hits: Sequence[tuple[str, float]], most_labelled: int) -> Candidates:
+        table = self.ranker.lexicon.table
+        self.pool = candidates_of(self.query, self._labels, table, hits, most_labelled)
+        self.pool_ids = [key for key, _ in hits] + table.ids(self.pool.numbers[len(hits) :])
+        return self.pool
 
     def shortlist(self, hits: Sequence[tuple[str, float]], is_narrowed: bool = False) -> list[str]:
         """From the engine's (id, score) pairs, the ids of all candidates, most promising first."""
-        table, most = self.ranker.lexicon.table, LABELLED_UNDER_A_FILTER if is_narrowed else LABELLED
-        self.pool = found = candidates_of(self.query, self._labels, table, hits, most)
-        self.pool_ids = [key for key, _ in hits] + table.ids(found.numbers[len(hits) :])
+        found = self._gather(hits, LABELLED_UNDER_A_FILTER if is_narrowed else LABELLED)
         added = self.ranker.model.shortlist.contributions(label_features(self.query, found), self.context(found))
         scores = added.sum(axis=0)
-        order, seen = np.argsort(-scores, kind="stable"), Counter[int]()
+        # The chunks of a file are alike in this, and so are files with the same name, role and length.
         alike = np.where(found.traits > 0, found.traits << 32 | found.file_words, found.files)
-        for at, key in zip(order.tolist(), alike[order].tolist(), strict=True):
-            scores[at] -= REPEAT_COST * seen[key] ** 0.5
-            seen[key] += 1
+        order = np.lexsort((-scores, alike))
+        better_ones = np.arange(len(order)) - alike[order].searchsorted(alike[order])
+        scores[order] -= REPEAT_COST * np.sqrt(better_ones)
         if self.query.mentions.is_one_token:
-            for row in (rows.DECLARED, rows.MENTIONED):
+            for row in (Evidence.DECLARED, Evidence.MENTIONED):
                 best = np.lexsort((-scores, -found.evidence[row]))[:ALWAYS_FETCHED_BY_NAME]
                 scores[best[found.evidence[row, best] > 0]] = np.inf
         scores[: min(len(hits), ALWAYS_FETCHED_FOR_CODE if self.query.mentions.is_code else ALWAYS_FETCHED)] = np.inf
@@ -135,9 +143,9 @@ class Ranking:
             return []
         model, found = self.ranker.model.order, self.candidates(fetched)
         columns, parsed = self.features(fetched, found, field_weights, leave_out or {})
-        added = model.by_group(model.contributions(columns, self.context(found)))
-        scores = sum(added.values(), np.zeros(len(fetched)))
-        step = float(np.ptp(scores)) + 1
+        added = model.by_group(contributions := model.contributions(columns, self.context(found)))
+        scores = contributions.sum(axis=0)
+        step = float(scores.max() - scores.min()) + 1
         if diverse:
             order = np.argsort(-scores, kind="stable").tolist()
             is_repeat = np.zeros(len(fetched))
@@ -147,10 +155,8 @@ class Ranking:
         table = np.array(list(added.values()))
         order = np.argsort(-table.sum(axis=0), kind="stable").tolist()
         table -= table[:, order[-1], None]
-        return [
-            Ranked(at, 1 + max(sum(own), 0), {name: value for name, value in zip(added, own, strict=True) if value})
-            for at, own in zip(order, table.T[order].tolist(), strict=True)
-        ]
+        groups, rows = list(added), zip(order, table.T[order].tolist(), strict=True)
+        return [Ranked(at, 1 + max(sum(own), 0), groups, own) for at, own in rows]
 
     def words(self) -> dict[str, float]:
         """The weighted stems. A guess comes from the lexicon, so it is given only if a fetched text holds it."""
@@ -161,7 +167,7 @@ class Ranking:
 
     def _exactness(self, columns: Columns, found: Candidates) -> Floats:
         """In steps, where the query is a name or an expression and nothing else."""
-        mentions, is_source = self.query.mentions, found.roles == Role.SOURCE
+        mentions, is_source = self.query.mentions, found.is_source
         if mentions.is_one_token and (mentions.chains or mentions.literal.startswith(".")):
             holds, declares = columns["path: is the query"], columns["declarations: declares the member"]
         elif mentions.is_code:
@@ -173,9 +179,11 @@ class Ranking:
         return exactness
 
     def candidates(self, fetched: Sequence[Fetched]) -> Candidates:
-        if new := [(one.id, 0.0) for one in fetched if one.id not in self.pool_ids]:
-            self.shortlist([*zip(self.pool_ids, self.pool.scores.tolist(), strict=True), *new])
-        places = {key: at for at, key in reversed(list(enumerate(self.pool_ids)))}
+        """The pool's entries for these texts. One that was found by a scan for a literal joins the pool."""
+        known = set(self.pool_ids)
+        if new := [(one.id, 0.0) for one in fetched if one.id not in known]:
+            self._gather([*zip(self.pool_ids, self.pool.scores.tolist(), strict=True), *new], LABELLED)
+        places = dict(zip(reversed(self.pool_ids), range(len(self.pool_ids) - 1, -1, -1), strict=True))
         return self.pool[np.array([places[one.id] for one in fetched])]
 
     def _label_unread(self, fetched: Sequence[Fetched], parsed: Sequence[ParsedText], found: Candidates) -> None:
@@ -187,7 +195,7 @@ class Ranking:
             labels, found.traits[at] = labels_of(one.texts[0], one.path)
             evidence, others = self._labels.of_labels(labels), found.file_words[at] - words
             found.evidence[:, at] = np.maximum(evidence, found.evidence[:, at] * (others > 0))
-            found.declares[at] = evidence[rows.DECLARED : rows.DECLARED_PARTS + 1].sum()
+            found.declares[at] = evidence[Evidence.DECLARING].sum()
             found.words[at], found.file_words[at] = own.words, others + own.words
             found.start_lines[at] = one.start_line or 0
             if one.path and not words:
@@ -208,13 +216,13 @@ class Ranking:
         parsed = [self.ranker.parsed(texts, paths) for texts in zip(*(one.texts for one in fetched), strict=True)]
         self._label_unread(fetched, parsed[0], found)
         means = [self.scope.words / max(self.scope.documents, 1), *(fmean(t.words for t in own) for own in parsed[1:])]
-        reader = TextReader(self.query)
-        self.evidence = [reader.read(own, paths, max(mean, 1)) for own, mean in zip(parsed, means, strict=True)]
+        reader, files = TextReader(self.query), [read_path(path or "") for path in paths]
+        self.evidence = [reader.read(own, files, max(mean, 1)) for own, mean in zip(parsed, means, strict=True)]
         for at, one in shortened.items():
             # The engine saw the passage that was left out. Its score is lowered as ours is, and its rank follows.
-            before = reader.read([parse_text(one.texts[0], one.path)], [one.path], max(means[0], 1)).sums["text: BM25"]
+            before = reader.read([parse_text(one.texts[0], one.path)], [files[at]], max(means[0], 1)).sums["text: BM25"]
             score = found.scores[at] * min(self.evidence[0].sums["text: BM25"][at] / max(before[0], 1e-9), 1)
             found.file_scores[at] = max(found.file_scores[at] - found.scores[at] ** 2, 0) + score**2
             found.scores[at], found.ranks[at] = score, np.sum(self.pool.scores > score)
         weighted = list(zip(self.evidence, field_weights, strict=True))
-        return all_features(self.query, self.scope, found, fetched, parsed[0], weighted), parsed[0]
+        return all_features(self.query, self.scope, found, fetched, files, parsed[0], weighted), parsed[0]

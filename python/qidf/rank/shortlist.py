@@ -1,15 +1,14 @@
 """The candidates, and the features that need none of their text: the engine's score, and the lexicon's labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qidf.lexicon.arrays import Integers, distinct, positions, run_starts
 from qidf.lexicon.table import Table
-from qidf.rank import labels as rows
-from qidf.rank.labels import QueryLabels
+from qidf.rank.labels import Evidence, QueryLabels
 from qidf.rank.model import Columns
 from qidf.rank.query import ParsedQuery
 from qidf.text.labels import Traits
@@ -53,16 +52,17 @@ class Candidates:
     declares: Floats
 
     def __getitem__(self, chosen: Integers) -> "Candidates":
-        return Candidates(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
+        return Candidates(*[column.take(chosen, axis=-1) for column in vars(self).values()])
 
     @property
-    def roles(self) -> Integers:
-        return Traits.unpacked(self.traits).role
+    def is_source(self) -> NDArray[np.bool_]:
+        is_source: NDArray[np.bool_] = Traits.role_in(self.traits) == Role.SOURCE.value
+        return is_source
 
 
-def relative(values: Floats, roles: Integers) -> Floats:
+def relative(values: Floats, is_source: NDArray[np.bool_]) -> Floats:
     """As shares of the best source file's, so that a pile of tests that match well does not flatten the rest."""
-    best = (values * np.where(roles == Role.SOURCE, 1, HELD_BACK)).max(axis=-1, keepdims=True, initial=0)
+    best = (values * np.where(is_source, 1, HELD_BACK)).max(axis=-1, keepdims=True, initial=0)
     shares: Floats = np.minimum(values / np.maximum(best, 1e-9), HIGHEST_SHARE)
     return shares
 
@@ -72,20 +72,28 @@ def share_of(query: ParsedQuery, weights: Floats) -> Floats:
     return np.minimum(weights / query.total, 1.5)
 
 
-def largest_in_group(values: Floats, groups: Integers) -> Floats:
+def first_places(values: Integers) -> Integers:
+    """For each value, where it first stands. That numbers groups more quickly than `np.unique` does."""
+    order = values.argsort(kind="stable")
+    return order[values[order].searchsorted(values)]
+
+
+def largest_in_group(values: Floats, groups: NDArray[np.integer]) -> Floats:
     """`groups` are small numbers from 0."""
     best = np.zeros(groups.max(initial=0) + 1)
     np.maximum.at(best, groups, values)
-    return best[groups]
+    return best.take(groups)
 
 
 def _put_forward(query: ParsedQuery, labels: QueryLabels, table: Table, most: int) -> Integers:
     """The files with the best paths, and those with the best declarations."""
     welcome = np.full(len(Role), HELD_BACK)
     welcome[[Role.SOURCE, *query.mentions.speaks_of]] = 1
-    sums = labels.evidence[:, :-1] * welcome[Traits.unpacked(table.traits[labels.files]).role]
-    by_path = sums[rows.NAME_PARTS] + sums[rows.NAME] + sums[rows.FOLDERS] / 2 + 2 * sums[rows.MENTIONED]
-    by_declarations = sums[rows.DECLARED] + sums[rows.TYPES] + sums[rows.DECLARED_PARTS] / 2
+    sums = labels.evidence[:, :-1] * welcome[Traits.role_in(table.traits[labels.files])]
+    by_path = (
+        sums[Evidence.NAME_PARTS] + sums[Evidence.NAME] + sums[Evidence.FOLDERS] / 2 + 2 * sums[Evidence.MENTIONED]
+    )
+    by_declarations = sums[Evidence.DECLARED] + sums[Evidence.TYPES] + sums[Evidence.DECLARED_PARTS] / 2
     chosen = np.zeros(len(labels.files), bool)
     for scores in (by_path, by_declarations):
         best = np.argpartition(-scores, most)[:most] if len(scores) > most else slice(None)
@@ -114,10 +122,10 @@ def candidates_of(
         return values
 
     files = np.where(is_known, looked_up(table.file), -1 - np.arange(len(numbers)))
-    groups, packed = np.unique(files, return_inverse=True)[1], looked_up(table.traits)
+    groups, packed = first_places(files), looked_up(table.traits)
     scores, (roles, _, subjects) = np.zeros(len(numbers)), Traits.unpacked(packed)
     scores[: len(hits)] = [score for _, score in hits]
-    is_manual = (roles == Role.DOCUMENTATION) | (roles == Role.EXAMPLE)
+    is_manual = (roles == Role.DOCUMENTATION.value) | (roles == Role.EXAMPLE.value)
     return Candidates(
         numbers=numbers,
         files=files,
@@ -128,7 +136,7 @@ def candidates_of(
         scores=scores,
         ranks=np.arange(len(numbers)),
         file_scores=np.bincount(groups, scores**2).astype(float)[groups],
-        test_scores=largest_in_group(scores * (roles == Role.TEST), subjects),
+        test_scores=largest_in_group(scores * (roles == Role.TEST.value), subjects),
         manual_scores=largest_in_group(scores * is_manual, subjects),
         evidence=labels.of_files(files),
         declares=np.append(declares, 0)[positions(documents, numbers)],
@@ -138,11 +146,13 @@ def candidates_of(
 def label_features(query: ParsedQuery, found: Candidates) -> Columns:
     roles, name_parts, _ = Traits.unpacked(found.traits)
     evidence, is_role, mentions = found.evidence, _IS_ROLE[:, roles], query.mentions
-    covered = np.minimum(np.maximum(evidence[rows.NAME_PARTS_HELD] / name_parts, (evidence[rows.NAME] > 0) / 2), 1)
-    whole_name = (covered == 1) * (evidence[rows.NAME_PARTS] + evidence[rows.NAME])
-    others = (found.scores, found.file_scores, whole_name, found.declares)
-    *shares, engine, in_file, whole_name, declares = relative(np.vstack((evidence, *others)), roles)
-    beside_best = is_role[Role.SOURCE] / np.max((found.scores, found.test_scores, found.manual_scores), initial=1e-9)
+    covered = np.minimum(
+        np.maximum(evidence[Evidence.NAME_PARTS_HELD] / name_parts, (evidence[Evidence.NAME] > 0) / 2), 1
+    )
+    whole_name = (covered == 1) * (evidence[Evidence.NAME_PARTS] + evidence[Evidence.NAME])
+    others, is_source = (found.scores, found.file_scores, whole_name, found.declares), found.is_source
+    *shares, engine, in_file, whole_name, declares = relative(np.concatenate((evidence, others)), is_source)
+    beside_best = is_source / np.concatenate((found.scores, found.test_scores, found.manual_scores)).max(initial=1e-9)
     return {
         "engine: score": engine,
         "engine: rank": (engine > 0) / np.sqrt(1 + found.ranks),
@@ -154,8 +164,8 @@ def label_features(query: ParsedQuery, found: Candidates) -> Columns:
         **dict(zip(_SHARE_NAMES, np.sqrt(share_of(query, evidence[: len(_SHARE_NAMES)])), strict=True)),
         "path: name is covered": covered,
         "path: name is wholly covered": whole_name,
-        "path: few files have the name": np.sqrt(shares[rows.RARE_NAME]),
-        "declarations: few files declare it": np.sqrt(shares[rows.RARE_DECLARED]),
+        "path: few files have the name": np.sqrt(shares[Evidence.RARE_NAME]),
+        "declarations: few files declare it": np.sqrt(shares[Evidence.RARE_DECLARED]),
         "declarations: in this chunk": declares,
         "size: first chunk": (found.start_lines <= 1).astype(float),
         "size: words": np.log1p(found.words) / 4,

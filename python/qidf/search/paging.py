@@ -56,8 +56,8 @@ def reranked_pages(
     pages, beyond = [], {}
     for at, window in enumerate(windows):
         hits = window.hits
-        if options.explain and window.reasons:
-            hits = [hit | {"reasons": reasons} for hit, reasons in zip(hits, window.reasons, strict=True)]
+        if options.explain:
+            hits = [hit | {"reasons": reasons} for hit, reasons in zip(hits, window.reasons(), strict=True)]
         pages.append(Page(hits[options.start : options.end], window.q, window.words, window.terms, window.all_clause))
         if (missing := options.count - len(pages[at].hits)) and not window.is_complete:
             rest = {"bool": {"must": window.clause, "must_not": these_hits(hits)}}

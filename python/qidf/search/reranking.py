@@ -146,7 +146,7 @@ class ExpandedSearch:
             q=self.ranking.q,
             words=self.ranking.words(),
             terms=self.explanation,
-            reasons=[one.reasons for one in ranked],
+            reasons=lambda: [one.reasons for one in ranked],
         )
 
     def explanation(self) -> list[TermWeight]:

@@ -1,7 +1,7 @@
 """What a ranker hands back for one text: the best hits in their final order, and how the rest follow."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from qidf.cluster.dsl import among_ids, any_of, in_indices
@@ -26,8 +26,8 @@ class Window:
     words: dict[str, float]
     #: Called only for an explanation. The identifiers may be any of the lexicon's: those of no hit are dropped later.
     terms: Callable[[], list[TermWeight]]
-    #: Empty, or for each hit what each signal added to its score.
-    reasons: list[dict[str, float]] = field(default_factory=list)
+    #: Likewise: for each hit, what each group of features added to its score.
+    reasons: Callable[[], list[dict[str, float]]]
 
     @cached_property
     def clause(self) -> Json:

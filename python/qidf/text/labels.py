@@ -4,7 +4,6 @@ A label is a hash of a word and of the place where it stood. Lexicons store labe
 are made needs a new lexicon format.
 """
 
-import sys
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -41,16 +40,20 @@ class Place(IntEnum):
 class Traits(NamedTuple):
     """What is kept of each document's path, in 16 bits."""
 
-    role: NDArray[np.int64]
+    role: NDArray[np.integer]
     #: How many parts the file's name has, from 1 to 4 or more.
-    name_parts: NDArray[np.int64]
+    name_parts: NDArray[np.integer]
     #: A short hash that `fees.py`, `test_fees.py` and `fees.md` share. 0 with no path.
-    subject: NDArray[np.int64]
+    subject: NDArray[np.integer]
+
+    @staticmethod
+    def role_in(traits: NDArray[np.integer]) -> NDArray[np.integer]:
+        role: NDArray[np.integer] = traits & 2**ROLE_BITS - 1
+        return role
 
     @classmethod
     def unpacked(cls, traits: NDArray[np.integer]) -> "Traits":
-        wide = traits.astype(np.int64)
-        return cls(wide % 2**ROLE_BITS, (wide >> ROLE_BITS) % 2**SIZE_BITS + 1, wide >> ROLE_BITS + SIZE_BITS)
+        return cls(cls.role_in(traits), (traits >> ROLE_BITS & 2**SIZE_BITS - 1) + 1, traits >> ROLE_BITS + SIZE_BITS)
 
 
 def name_keys(name: str) -> bytes:
@@ -61,11 +64,6 @@ def name_keys(name: str) -> bytes:
 def path_key(*pieces: str) -> int:
     """The key of a file's name with its ending, or of its folder and its stem."""
     return key_of("/".join(pieces).lower())
-
-
-def module_key(file: FilePath) -> int:
-    """The key of the whole name by which other files would import this one."""
-    return int.from_bytes(path_keys(file).name[-KEY_BYTES:], sys.byteorder)
 
 
 def labelled(keys: Keys, place: Place) -> Keys:
