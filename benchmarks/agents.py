@@ -67,7 +67,7 @@ class RankingOnce:
     """A searcher's flows, which rank a query once for all budgets. The order of hits never depends on their number."""
 
     def __init__(self, flows):
-        self._flows, self.snapshot, self._last = flows, flows.snapshot, (None, None)
+        self._flows, self.snapshot, self.parsed, self._last = flows, flows.snapshot, flows.parsed, (None, None)
 
     def results(self, searches, options):
         if self._last[0] != searches:

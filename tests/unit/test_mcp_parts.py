@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qidf.errors import QidfError
+from qidf.rank.document import ParsedTexts
 from qidf.search.budget import tokens_in
+from qidf.search.passages import LineFinder
 from qidf.serve.mcp_chunks import Chunk, Stretch, assemble, lines_of
 from qidf.serve.mcp_fitting import HitText, add_beginning, add_hits
 from qidf.serve.mcp_names import Glob, nearest
@@ -129,7 +131,11 @@ code = st.lists(st.sampled_from(["", '\t\t"a"', "the needle", "`" * 40, "x = 1" 
 def test_hits_keep_to_the_budget_and_the_limit_and_are_the_lines_that_they_say(texts, tokens, limit):
     reply = ToolReply(tokens, structured=True)
     add_hits(
-        reply, 0, [HitText(FileName(None, str(at)), text, 1) for at, text in enumerate(texts)], {"needle": 1}, limit
+        reply,
+        0,
+        [HitText(FileName(None, str(at)), text, 1) for at, text in enumerate(texts)],
+        LineFinder({"needle": 1}, ParsedTexts(0)),
+        limit,
     )
     assert tokens_in(reply.as_text()) <= tokens
     assert len(reply.excerpts) <= limit
@@ -140,7 +146,13 @@ def test_hits_keep_to_the_budget_and_the_limit_and_are_the_lines_that_they_say(t
 
 def test_a_hit_that_has_only_light_words_still_shows_them():
     reply = ToolReply(100)
-    add_hits(reply, 0, [HitText(FileName(None, "a"), "filler\n" * 500 + "common", 1)], {"rare": 99, "common": 1}, 1)
+    add_hits(
+        reply,
+        0,
+        [HitText(FileName(None, "a"), "filler\n" * 500 + "common", 1)],
+        LineFinder({"rare": 99, "common": 1}, ParsedTexts(0)),
+        1,
+    )
     assert reply.excerpts[0].end_line == 501
 
 

@@ -13,7 +13,7 @@ from qidf.lexicon.counting import Document
 from qidf.lexicon.draft import drafting
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.layout import Checkpoint, Origin
-from qidf.rank.document import Fetched
+from qidf.rank.document import Fetched, ParsedTexts
 from qidf.rank.mentions import read_mentions
 from qidf.rank.model import fitted_model
 from qidf.rank.ranker import Ranker, Ranking
@@ -36,7 +36,7 @@ class Project:
         with drafting(folder / "lexicon", origin, [Checkpoint(index="code", uuid="u", shard=0)], None) as draft:
             page = [Document(d.id, d.texts[0], path=d.path, start_line=d.start_line) for d in read]
             list(draft.add([(page, Tokenizer())]))
-        self.ranker = Ranker(Lexicon(folder / "lexicon"), 2**20)
+        self.ranker = Ranker(Lexicon(folder / "lexicon"), ParsedTexts(2**20))
 
     def fetched(self, key):
         path, _, line = key.partition("#")

@@ -4,10 +4,15 @@ from hypothesis import strategies as st
 
 from qidf.errors import QidfError
 from qidf.memo import OVERHEAD, Memo
+from qidf.rank.document import ParsedTexts
 from qidf.search.budget import tokens_in
 from qidf.search.field import weighted_fields
-from qidf.search.passages import WIDEST_LINE, best_passages, joined, matching_lines
+from qidf.search.passages import WIDEST_LINE, LineFinder, joined
 from qidf.search.plan import ENOUGH_HITS, PRUNED_BELOW, Term, TermPlan
+
+
+def finder(words):
+    return LineFinder(words, ParsedTexts(0))
 
 
 def test_a_token_is_four_characters_rounded_up():
@@ -16,7 +21,7 @@ def test_a_token_is_four_characters_rounded_up():
 
 @given(st.lists(st.text("ab é", max_size=60) | st.just("the needle"), max_size=80), st.integers(2, 400))
 def test_passages_fit_their_tokens_hold_the_word_and_are_the_lines_that_they_say(lines, tokens):
-    passages = best_passages("\n".join(lines), {"needle": 1}, tokens, first_line=421)
+    passages = finder({"needle": 1}).best_passages("\n".join(lines), tokens, first_line=421)
     assert tokens_in(joined(passages)) <= tokens
     assert ("needle" in joined(passages)) == ("the needle" in lines)
     for passage in passages:
@@ -25,8 +30,8 @@ def test_passages_fit_their_tokens_hold_the_word_and_are_the_lines_that_they_say
 
 
 def test_the_line_that_declares_a_name_is_chosen_before_those_that_mention_it():
-    lines = ["// see SetTrustedProxies", *["filler"] * 99] * 9 + ["func (e *Engine) SetTrustedProxies(p []string) {"]
-    (passage,) = best_passages("\n".join(lines), {"settrustedproxies": 1}, 30, path="gin.go")
+    lines = ["// see SetTrustedProxies", *["filler"] * 9] * 90 + ["func (e *Engine) SetTrustedProxies(p []string) {"]
+    (passage,) = finder({"settrustedproxies": 1}).best_passages("\n".join(lines), 30, path="gin.go")
     assert passage.end_line == 901
 
 
@@ -56,12 +61,26 @@ def test_a_fields_weight_must_be_a_positive_number(field):
 
 def test_the_heaviest_lines_are_shown_in_order_and_clipped_around_the_match():
     text = "def other():\n  common\n" + "x " * 500 + "runQueries" + " y" * 500 + "\n  rare common"
-    lines = matching_lines(text, {"rare": 9, "queri": 5, "common": 1, "the": 20}, 2)
+    lines = finder({"rare": 9, "queri": 5, "common": 1, "the": 20}).matching_lines(text, 2)
     assert [line.number for line in lines] == [3, 4]
     assert "runQueries" in lines[0].text
     assert len(lines[0].text) <= WIDEST_LINE + 6
 
 
+@pytest.mark.parametrize(
+    ("word", "line"),
+    [
+        ("settrustedproxi", "set_trusted_proxies(x)"),
+        ("self.load_config", "return self.load_config(path)"),
+        ("queries", "runQuery()"),
+        ("数据", "x = '数据库'"),
+        ("conf", "the Configuration"),
+    ],
+)
+def test_a_line_is_found_by_a_stem_a_term_or_failing_those_a_piece_of_a_word(word, line):
+    assert [one.text for one in finder({word: 1}).matching_lines(f"first\n{line}\nlast", 3)] == [line]
+
+
 @given(st.text(), st.dictionaries(st.text(max_size=3), st.floats(0, 9)))
 def test_any_text_with_something_in_it_shows_a_line(text, weights):
-    assert matching_lines(text, weights, 3) or not text.strip()
+    assert finder(weights).matching_lines(text, 3) or not text.strip()

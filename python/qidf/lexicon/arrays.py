@@ -57,6 +57,23 @@ def positions(ascending: NDArray[Integer], wanted: NDArray[Integer]) -> Integers
     return places
 
 
+class KeyFinder:
+    """Finds a few keys among many."""
+
+    def __init__(self, keys: Numbers) -> None:
+        self._order = keys.argsort()
+        self._sorted = keys[self._order]
+        # A table on the keys' low bits rules out nearly every other key at a fraction of a binary search's cost.
+        self._sieve = np.zeros(2**16, np.bool_)
+        self._sieve[keys.astype(np.uint16)] = True
+
+    def find(self, keys: Numbers) -> tuple[Integers, Integers]:
+        """The places in `keys` that hold one of the few, and which of them each holds."""
+        (places,) = self._sieve.take(keys.astype(np.uint16)).nonzero()
+        found = positions(self._sorted, keys[places])
+        return places[is_found := found >= 0], self._order[found[is_found]]
+
+
 def spans(starts: Integers, sizes: Integers) -> Integers:
     """The places in several ranges, end to end."""
     ends = sizes.cumsum()

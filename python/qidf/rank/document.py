@@ -1,14 +1,17 @@
 """A candidate's text, read into what the features need. That does not depend on the query, so it can be cached."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from qidf.lexicon.arrays import Integers, distinct
+from qidf.memo import Memo
 from qidf.text.declarations import Kind, declarations_in
 from qidf.text.labels import Keys, name_keys
 from qidf.text.parts import WORD
@@ -50,6 +53,8 @@ class ParsedText:
     name_sizes: bytes
     names: bytes
     kinds: bytes
+    #: The line of each declaration, counted from 0.
+    declared_on: "array[int]"
     #: The keys of the first declared names that have several parts.
     compound_names: bytes
     #: For each declared name as it is spelled, whether it is a type's.
@@ -76,6 +81,7 @@ def parse_text(text: str, path: str | None) -> ParsedText:
     names = [keys[-KEY_BYTES:] for _, keys in named]
     sizes = bytes([len(own) // KEY_BYTES for own in parts])
     types = [one.name for one, _ in named if one.kind is Kind.TYPE]
+    offsets = [one.offset for one, _ in named]
     head = text[:GENERATED_WITHIN]
     return ParsedText(
         keys=packed,
@@ -87,10 +93,25 @@ def parse_text(text: str, path: str | None) -> ParsedText:
         name_sizes=sizes,
         names=b"".join(names),
         kinds=bytes([one.kind for one, _ in named]),
+        declared_on=array("I", accumulate(map(text.count, repeat("\n"), [0, *offsets], offsets))),
         compound_names=b"".join([name for name, size in zip(names, sizes, strict=True) if size > 1][:COUNTED_NAMES]),
         is_type={one.name: False for one, _ in named} | dict.fromkeys(types, True),
         members=frozenset([(one.owner.lower(), one.name) for one, _ in named if one.owner]),
     )
+
+
+class ParsedTexts:
+    """A searcher's cache. Large files are candidates again and again, and reading them is a search's largest cost."""
+
+    def __init__(self, room: int) -> None:
+        """`room` is in bytes."""
+        self._memo: Memo[ParsedText] = Memo(room, lambda parsed: parsed.memory)
+
+    def of(self, texts: Sequence[str], paths: Sequence[str | None]) -> list[ParsedText]:
+        keys = [f"{len(text)} {hash(text)} {path}" for text, path in zip(texts, paths, strict=True)]
+        sources = dict(zip(keys, zip(texts, paths, strict=True), strict=True))
+        parsed = self._memo.values(keys, lambda missing: [parse_text(*sources[key]) for key in missing])
+        return [parsed[key] for key in keys]
 
 
 def joined_keys(packed: Sequence[bytes]) -> tuple[Keys, Integers]:

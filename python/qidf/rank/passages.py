@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qidf.lexicon.arrays import Integers, distinct, positions
+from qidf.lexicon.arrays import Integers, KeyFinder, distinct, positions
 from qidf.rank.document import ParsedText, joined_keys
 from qidf.rank.model import Columns
 from qidf.rank.query import CAPITALISED, GUESS, JOINED, MEANT, SHORTENED, TITLE, WHOLE, ParsedQuery
 from qidf.text.declarations import Kind
-from qidf.text.labels import Keys, path_keys
+from qidf.text.labels import path_keys
 from qidf.text.paths import FilePath
 from qidf.text.words import LINE_KEY, key_of, packed_keys, stem_of, words_in
 from qidf.weighting import Floats, saturation
@@ -43,23 +43,6 @@ class TextEvidence(NamedTuple):
     by_part: Columns
     #: The share of each text's lines that import or re-export.
     imports: Floats
-
-
-class KeyFinder:
-    """Finds a few keys among many."""
-
-    def __init__(self, keys: Keys) -> None:
-        self._order = keys.argsort()
-        self._sorted = keys[self._order]
-        # A table on the keys' low bits rules out nearly every other key at a fraction of a binary search's cost.
-        self._sieve = np.zeros(2**16, np.bool_)
-        self._sieve[keys.astype(np.uint16)] = True
-
-    def find(self, keys: Keys) -> tuple[Integers, Integers]:
-        """The places in `keys` that hold one of the few, and which of them each holds."""
-        (places,) = self._sieve.take(keys.astype(np.uint16)).nonzero()
-        found = positions(self._sorted, keys[places])
-        return places[is_found := found >= 0], self._order[found[is_found]]
 
 
 @cache

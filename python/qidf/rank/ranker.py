@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qidf.lexicon.file import Lexicon
-from qidf.memo import Memo
 from qidf.rank.diversity import repeated_hits
-from qidf.rank.document import PARSED_CHARACTERS, Fetched, ParsedText, parse_text, without
+from qidf.rank.document import PARSED_CHARACTERS, Fetched, ParsedText, ParsedTexts, parse_text, without
 from qidf.rank.expand import expand, unseen
 from qidf.rank.features import all_features
 from qidf.rank.labels import Evidence, QueryLabels
@@ -59,19 +58,10 @@ class Ranked(NamedTuple):
 class Ranker:
     """Shared by all the searches of one lexicon."""
 
-    def __init__(self, lexicon: Lexicon, room: int) -> None:
-        """`room` is for a cache of parsed texts, in bytes."""
-        self.lexicon, self.model = lexicon, fitted_model()
-        self._parsed: Memo[ParsedText] = Memo(room, lambda parsed: parsed.memory)
+    def __init__(self, lexicon: Lexicon, parsed: ParsedTexts) -> None:
+        self.lexicon, self.parsed, self.model = lexicon, parsed, fitted_model()
         self.mean_words = lexicon.header.words / lexicon.header.documents
         self.window = int(np.clip(FETCHED_WORDS / self.mean_words, FEWEST_FETCHED, MOST_FETCHED))
-
-    def parsed(self, texts: Sequence[str], paths: Sequence[str | None]) -> list[ParsedText]:
-        """Large files are candidates again and again, and reading them takes most of a search's time."""
-        keys = [f"{len(text)} {hash(text)} {path}" for text, path in zip(texts, paths, strict=True)]
-        sources = dict(zip(keys, zip(texts, paths, strict=True), strict=True))
-        parsed = self._parsed.values(keys, lambda missing: [parse_text(*sources[key]) for key in missing])
-        return [parsed[key] for key in keys]
 
 
 class Ranking:
@@ -213,7 +203,7 @@ class Ranking:
         fetched, paths = list(fetched), [one.path for one in fetched]
         for at, one in shortened.items():
             fetched[at] = one._replace(texts=tuple(without(text, leave_out[one.id]) for text in one.texts))
-        parsed = [self.ranker.parsed(texts, paths) for texts in zip(*(one.texts for one in fetched), strict=True)]
+        parsed = [self.ranker.parsed.of(texts, paths) for texts in zip(*(one.texts for one in fetched), strict=True)]
         self._label_unread(fetched, parsed[0], found)
         means = [self.scope.words / max(self.scope.documents, 1), *(fmean(t.words for t in own) for own in parsed[1:])]
         reader, files = TextReader(self.query), [read_path(path or "") for path in paths]

@@ -12,6 +12,7 @@ from qidf.cluster.flow import Flow
 from qidf.cluster.locations import check_fields
 from qidf.cluster.request import Json
 from qidf.errors import ClusterError, QidfError, UnreachableError
+from qidf.rank.document import ParsedTexts
 from qidf.recommend.predictor import given_recipe
 from qidf.recommend.presets import Recipe
 from qidf.search.context import OutdatedError, SearchContext
@@ -21,6 +22,7 @@ from qidf.search.hits import HitMaker, shown_terms
 from qidf.search.keeper import SnapshotKeeper
 from qidf.search.options import HitOptions, Search, fields_in
 from qidf.search.paging import Page, plain_pages, reranked_pages, totals
+from qidf.search.passages import LineFinder
 from qidf.search.plan import TermPlan
 from qidf.search.reranking import Reranker
 from qidf.search.results import Hit, SearchResult, TermWeight
@@ -42,8 +44,10 @@ Result = TypeVar("Result")
 
 
 class SearchFlows:
-    def __init__(self, keeper: SnapshotKeeper) -> None:
+    def __init__(self, keeper: SnapshotKeeper, cache_bytes: int) -> None:
         self._keeper = keeper
+        #: It depends on no lexicon, and so outlasts each refresh.
+        self.parsed = ParsedTexts(cache_bytes)
         self._most_clauses = MOST_CLAUSES
         self._last_reranker: Reranker | None = None
 
@@ -101,7 +105,7 @@ class SearchFlows:
     def _reranker(self, snapshot: IndexSnapshot) -> Reranker | None:
         reranker = self._last_reranker
         if reranker is None or reranker.lexicon is not snapshot.lexicon:
-            reranker = Reranker(snapshot.lexicon, snapshot.settings.cache_bytes) if snapshot.lexicon else None
+            reranker = Reranker(snapshot.lexicon, self.parsed) if snapshot.lexicon else None
             self._last_reranker = reranker
         return reranker
 
@@ -165,7 +169,7 @@ class SearchFlows:
         cause_of = {at: [cause] for at, cause in zip(empty, causes, strict=True)}
         results = []
         for at, (search, page, total) in enumerate(zip(searches, pages, counts, strict=True)):
-            hits, terms = maker.hits(page.hits, page.words), []
+            hits, terms = maker.hits(page.hits, LineFinder(page.words, self.parsed)), []
             if options.explain:
                 terms = _explained_by_hits(context, search, page, hits) if reranker else page.terms()
             own = [*notes, *cause_of.get(at, ()), *_notes_on(context, search, hits)]

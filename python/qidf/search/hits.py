@@ -10,7 +10,7 @@ from qidf.cluster.target import Target
 from qidf.errors import QidfError
 from qidf.search.budget import excerpt_tokens, tokens_in
 from qidf.search.options import HitOptions
-from qidf.search.passages import best_passages, joined, matching_lines
+from qidf.search.passages import LineFinder, joined
 from qidf.search.results import Hit, TermWeight
 from qidf.text.words import parts_of, words_in
 
@@ -41,7 +41,7 @@ class HitMaker:
         fields: Json = {target.field: {} for target in self._targets}
         return {"highlight": {"fields": fields, **(wanted if isinstance(wanted, Mapping) else {})}}
 
-    def hits(self, found: list[Json], words: Mapping[str, float]) -> list[Hit]:
+    def hits(self, found: list[Json], finder: LineFinder) -> list[Hit]:
         """With a budget, each hit in turn is kept whole if it fits, and else as an excerpt while there is room."""
         texts = [""] * len(found)
         for target in self._targets if self._shows_text else ():
@@ -54,15 +54,15 @@ class HitMaker:
             if room is not None and tokens_in(text) > room:
                 limit = excerpt_tokens(room, is_first=not hits, is_last=raw is found[-1])
             if limit != 0:
-                hits.append(self._hit(raw, text, words, limit))
+                hits.append(self._hit(raw, text, finder, limit))
                 room = room and room - (hits[-1].tokens or 0)
         return hits
 
-    def _hit(self, raw: Json, text: str, words: Mapping[str, float], limit: int | None) -> Hit:
+    def _hit(self, raw: Json, text: str, finder: LineFinder, limit: int | None) -> Hit:
         options, source = self._options, raw.get("_source", {})
         # What qidf fetched for its own use is not passed on, so that a result is the same with a lexicon or without.
         repo, path, start = self._locations.of(raw if options.source or self._shows_text else {"_id": raw["_id"]})
-        passages = best_passages(text, words, limit, start or 1, path) if limit else []
+        passages = finder.best_passages(text, limit, start or 1, path) if limit else []
         shown = joined(passages) if limit else text
         return Hit(
             id=raw["_id"],
@@ -78,7 +78,7 @@ class HitMaker:
             passages=passages,
             source=source if options.source is True else self._selected(source, "") or {},
             highlight=raw.get("highlight", {}),
-            lines=matching_lines(text, words, options.lines, start or 1, path) if options.lines else [],
+            lines=finder.matching_lines(text, options.lines, start or 1, path) if options.lines else [],
             reasons=raw.get("reasons", {}),
         )
 

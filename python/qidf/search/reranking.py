@@ -13,7 +13,7 @@ from qidf.cluster.request import Json
 from qidf.cluster.searching import DocumentAddress, allowed_size, hits_of
 from qidf.errors import ClusterError
 from qidf.lexicon.file import Lexicon
-from qidf.rank.document import Fetched
+from qidf.rank.document import Fetched, ParsedTexts
 from qidf.rank.expand import Expansion, stems_in, terms_by_part
 from qidf.rank.literals import holds
 from qidf.rank.query import GUESS
@@ -174,9 +174,8 @@ class ExpandedSearch:
 class Reranker:
     """One is made for each lexicon, and shared between threads."""
 
-    def __init__(self, lexicon: Lexicon, room: int) -> None:
-        """`room` is for caches, in bytes."""
-        self.lexicon, self._ranker = lexicon, Ranker(lexicon, room)
+    def __init__(self, lexicon: Lexicon, parsed: ParsedTexts) -> None:
+        self.lexicon, self._ranker = lexicon, Ranker(lexicon, parsed)
         #: Lowered to the index's `max_result_window`, once that has refused a search.
         self._largest_page = LARGEST_PAGE
         #: The most texts that `windows` should be given at a time.

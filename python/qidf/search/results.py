@@ -60,5 +60,5 @@ class SearchResult(BaseModel):
     #: Filled with `explain`.
     terms: list[TermWeight]
     notes: list[str]
-    #: The query's weighted words, with which `best_passages` finds passages of another size. Not part of the JSON.
+    #: The query's weighted words, with which a `LineFinder` finds passages of another size. Not part of the JSON.
     words: dict[str, float] = Field(default_factory=dict, exclude=True, repr=False)

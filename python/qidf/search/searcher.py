@@ -60,7 +60,7 @@ class _Driver:
             line_field=line_field,
         )
         #: For qidf's own servers, which send a caller's requests with that caller's credentials.
-        self.flows = SearchFlows(SnapshotKeeper(self._connect(cluster), settings))
+        self.flows = SearchFlows(SnapshotKeeper(self._connect(cluster), settings), settings.cache_bytes)
         self._start()
 
     def _connect(self, cluster: object) -> Callable[[], Cluster]:

@@ -1,19 +1,15 @@
 """Fitting a search's hits, or a file's lines, in a reply's budget. Pure."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from math import sqrt
 from typing import NamedTuple
 
 from qidf.errors import QidfError
 from qidf.search.budget import CHARACTERS_PER_TOKEN, SHORTEST_EXCERPT
-from qidf.search.passages import MOST_PASSAGES, MOST_WORDS, TOKENS_PER_PASSAGE, best_passages
+from qidf.search.passages import MOST_PASSAGES, TOKENS_PER_PASSAGE, LineFinder
 from qidf.serve.mcp_chunks import lines_of
 from qidf.serve.mcp_reply import Excerpt, FileName, ToolReply
 
-#: Looking for light words takes most of the time, and seldom moves a passage. So a word needs this share of the weight
-#: of the heaviest in the text, and after the first few hits only the heaviest few words are looked for.
-LIGHTEST_WORD, FIRST_HITS, WORDS_FOR_LATER_HITS = 0.15, 4, 8
 #: JSON's escapes make most code up to this much longer.
 ESCAPING = 1.1
 
@@ -25,7 +21,7 @@ class HitText(NamedTuple):
     estimated: bool = False
 
 
-def add_hits(reply: ToolReply, spare: int, hits: Sequence[HitText], words: Mapping[str, float], limit: int) -> int:
+def add_hits(reply: ToolReply, spare: int, hits: Sequence[HitText], finder: LineFinder, limit: int) -> int:
     """Add at most `limit` passages, leave `spare` characters, and return how many of the hits are shown.
 
     The hit at rank r gets a share of the code in proportion to 1 / sqrt(r). What one leaves goes to the rest.
@@ -35,31 +31,19 @@ def add_hits(reply: ToolReply, spare: int, hits: Sequence[HitText], words: Mappi
     two_lines, count = 2 * SHORTEST_EXCERPT * CHARACTERS_PER_TOKEN, len(hits)
     while count > 1 and sum(headers[:count]) + two_lines * count > reply.room - spare:
         count -= 1
-    shown, by_weight = 0, sorted(words.items(), key=lambda pair: -pair[1])[:MOST_WORDS]
+    shown = 0
     for at, hit in enumerate(hits[:count]):
         code = (reply.room - spare - sum(headers[at:count])) * shares[at] / sum(shares[at:count])
         with_headers = max(int(code // (TOKENS_PER_PASSAGE * CHARACTERS_PER_TOKEN + headers[at])), 1)
         passages = min(with_headers, MOST_PASSAGES, limit - len(reply.excerpts) - (count - at - 1))
         tokens = int((code - (passages - 1) * headers[at]) / CHARACTERS_PER_TOKEN / ESCAPING)
-        own_words = dict(islice(_heavy_words(hit.text, by_weight), None if at < FIRST_HITS else WORDS_FOR_LATER_HITS))
-        while tokens > 0 and not reply.add(*_excerpts(hit, own_words, tokens, passages, reply.excerpts), spare=spare):
+        while tokens > 0 and not reply.add(*_excerpts(hit, finder, tokens, passages, reply.excerpts), spare=spare):
             tokens //= 2
         shown += tokens > 0
     return shown
 
 
-def _heavy_words(text: str, by_weight: Sequence[tuple[str, float]]) -> Iterator[tuple[str, float]]:
-    lowered, least = text.lower(), 0.0
-    for word, weight in by_weight:
-        # A stem may end in i where its word has y.
-        if weight >= least and word.lower().removesuffix("i") in lowered:
-            least = least or LIGHTEST_WORD * weight
-            yield word, weight
-
-
-def _excerpts(
-    hit: HitText, words: Mapping[str, float], tokens: int, most: int, shown: Sequence[Excerpt]
-) -> list[Excerpt]:
+def _excerpts(hit: HitText, finder: LineFinder, tokens: int, most: int, shown: Sequence[Excerpt]) -> list[Excerpt]:
     """Without blank lines at their ends, nor the lines that an overlapping chunk has already shown."""
     file, text, first, estimated = hit
     if len(text) <= tokens * CHARACTERS_PER_TOKEN:
@@ -67,7 +51,7 @@ def _excerpts(
     else:
         # Any more tokens would be split into more than `most` passages.
         tokens = min(tokens, (most + 1) * TOKENS_PER_PASSAGE - 1) if most < MOST_PASSAGES else tokens
-        best = best_passages(text, words, tokens, first, file.path)
+        best = finder.best_passages(text, tokens, first, file.path)
         passages = [(passage.start_line, passage.text.split("\n")) for passage in best]
     seen = {
         line for other in shown if other.file == file for line in enumerate(other.text.split("\n"), other.start_line)

@@ -13,6 +13,7 @@ from qidf.cluster.request import Json
 from qidf.errors import QidfError
 from qidf.search.flow import SearchFlows
 from qidf.search.options import BUDGET_SIZE, HitOptions, Search, fields_in, filter_list
+from qidf.search.passages import LineFinder
 from qidf.search.results import Hit
 from qidf.serve.mcp_catalog import Catalog
 from qidf.serve.mcp_chunks import Stretch, assemble
@@ -106,7 +107,8 @@ class CodeTools:
             notes += placing_notes
             longest = [*_left_out(len(hits), True, "max_tokens", True), *notes]
             spare = min(sum(map(reply.cost, longest)), max(reply.room - ROOM_BEFORE_NOTES, 0))
-            if not (shown := add_hits(reply, spare, texts, result.words, asked.limit or sys.maxsize)):
+            finder = LineFinder(result.words, self._flows.parsed)
+            if not (shown := add_hits(reply, spare, texts, finder, asked.limit or sys.maxsize)):
                 raise QidfError("No hit fits. Raise max_tokens.")
             pairs = zip_longest(reply.excerpts, texts[:shown])
             are_whole = all(part and whole and len(part.text) >= len(whole.text.strip()) for part, whole in pairs)
