@@ -4,6 +4,7 @@ import pytest
 
 from qidf import Searcher, build_lexicon
 from support.corpus import WORDS
+from support.relay import Relay
 
 KEYWORD = {"type": "keyword"}
 SPLITTING = {
@@ -98,3 +99,29 @@ def test_copies_on_other_branches_give_way_unless_told_not_to(searching):
     assert paths(searcher, "renew_lease")[1] == "main/cron.py"
     assert "main/cron.py" not in paths(searcher, "renew_lease", diverse=False)
     assert set(paths(searcher, "renew_lease", 100)) >= set(copies)
+
+
+@pytest.mark.parametrize("change", ["none", "a new document", "the same index in another order", "other ids"])
+def test_ids_that_come_from_the_lexicon_give_the_hits_that_the_engines_own_would(
+    lab, code, tmp_path, monkeypatch, change
+):
+    documents, text = code[0], " ".join(WORDS[:3])
+    build_lexicon(lab.url, index := lab.index(documents), file := tmp_path / "lexicon")
+    with Relay(lab.url) as relay:
+        searcher = Searcher(relay.url, index, lexicon=file)
+        searcher.search(text)
+        if change == "a new document":
+            lab.write(index, {"new": text})
+        elif change != "none":
+            lab("DELETE", f"/{index}")
+            lab("PUT", f"/{index}", {"mappings": {"properties": {"text": {"type": "text"}}}})
+            renamed = {f"x{key}": own for key, own in documents.items()}
+            lab.write(index, renamed if change == "other ids" else dict(reversed(documents.items())))
+        found = [hit.id for hit in searcher.search(text).hits]
+        relay.calls.clear()
+        assert [hit.id for hit in searcher.search(text).hits] == found
+        assert any(b"_none_" in call.body for call in relay.calls) == (change == "none")
+    monkeypatch.setattr("qidf.search.hit_ids.HitIds.are_known", lambda *_: False)
+    assert found == [hit.id for hit in Searcher(lab.url, index, lexicon=file).search(text).hits]
+    assert len(found) == 10
+    assert ("new" in found) == (change == "a new document")

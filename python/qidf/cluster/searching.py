@@ -18,6 +18,7 @@ REQUEST_BYTES = 2 * 2**20
 #: Replicas differ in their deleted documents, so in their statistics. One preference keeps to one set of copies.
 SAME_COPIES = "qidf"
 SCROLL_TIME = "5m"
+SEQUENCE_NUMBER = "_seq_no"
 
 Piece = TypeVar("Piece")
 

@@ -14,10 +14,10 @@ from more_itertools import chunked, consecutive_groups
 
 from qidf.cluster.dsl import MOST_CLAUSES, among_ids, any_of
 from qidf.cluster.request import Json
-from qidf.cluster.searching import hits_of
+from qidf.cluster.searching import SEQUENCE_NUMBER, hits_of
 from qidf.lexicon.arrays import Integers
 from qidf.lexicon.file import LexiconFile
-from qidf.lexicon.reading import DOCUMENTS_PER_PAGE, SEQUENCE_NUMBER, Selection, ShardReader
+from qidf.lexicon.reading import DOCUMENTS_PER_PAGE, Selection, ShardReader
 
 #: A shard's numbers are cut into at most this many ranges. Elasticsearch 7 allows 10,000 buckets by default.
 MOST_RANGES, NARROWEST_RANGE = 8192, 32

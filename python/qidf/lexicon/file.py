@@ -132,7 +132,8 @@ class Lexicon(LexiconFile):
         self._shared = Shared(self.header, self.segments, Terms(self.segments, cache), table, cache)
         self._whole, self._scopes = Scope(self._shared, None), RecentValues(SCOPES_ROOM)
         self._repo_numbers = {name: number for number, name in enumerate(self.header.repos) if name}
-        _ = table.by_id  # Now, so that no search waits for it.
+        # Now, so that no search waits for them.
+        _ = table.by_id, len(self.header.checkpoints) == 1 and table.by_revision
 
     def scope(self, repos: Sequence[str] | None) -> Scope:
         """That of these repositories, or of the whole index if any of them is not known."""

@@ -17,7 +17,7 @@ from qidf.cluster.dsl import counting, has_field, in_indices, in_shard
 from qidf.cluster.flow import run
 from qidf.cluster.locations import LocationFields
 from qidf.cluster.request import Json
-from qidf.cluster.searching import scan, search_many, total_of
+from qidf.cluster.searching import SEQUENCE_NUMBER, scan, search_many, total_of
 from qidf.cluster.target import Target
 from qidf.lexicon.counting import Document
 from qidf.lexicon.layout import Checkpoint
@@ -26,7 +26,6 @@ from qidf.text.tokenizer import Tokenizer
 
 PAGE_CHARACTERS = 3_000_000
 DOCUMENTS_PER_PAGE = 1000
-SEQUENCE_NUMBER = "_seq_no"
 
 
 class Selection(NamedTuple):

@@ -35,20 +35,34 @@ class Table:
         return [self._ids[start:end].decode() for start, end in spans]
 
     @cached_property
-    def by_id(self) -> tuple[Integers, NDArray[np.signedinteger]]:
-        """The hashes of the live documents' ids in order, and the number of each, with -1 as a spare last one."""
+    def by_id(self) -> "_Lookup":
         ids = (self._ids[start:end] for start, end in pairwise(self._id_offsets.data))
-        hashes, live = np.fromiter(map(hash, ids), np.int64, len(self)), np.flatnonzero(self.live)
-        numbers = live[hashes[live].argsort()]
-        starts = run_starts(hashes[numbers])
-        alone = numbers[starts[np.diff(starts, append=len(numbers)) == 1]]
-        return hashes[alone], _narrowed(np.append(alone, -1))
+        return _Lookup(np.fromiter(map(hash, ids), np.int64, len(self)), self.live)
+
+    @cached_property
+    def by_revision(self) -> "_Lookup":
+        """A sequence number means one document only within a shard."""
+        return _Lookup(self.revision.astype(np.int64), self.live)
 
     def numbers(self, ids: Sequence[str]) -> Integers:
         """-1 for an id that no live document has, and for one that several have, as two indices allow."""
-        hashes, numbers = self.by_id
-        wanted = np.array([hash(one.encode(errors="replace")) for one in ids], np.int64)
-        return numbers[positions(hashes, wanted)].astype(np.int64)
+        return self.by_id.numbers([hash(one.encode(errors="replace")) for one in ids])
+
+
+class _Lookup:
+    """From a key to the one live document that has it."""
+
+    def __init__(self, keys: Integers, is_live: NDArray[np.bool_]) -> None:
+        live = np.flatnonzero(is_live)
+        numbers = live[keys[live].argsort()]
+        starts = run_starts(keys[numbers])
+        alone = numbers[starts[np.diff(starts, append=len(numbers)) == 1]]
+        # An absent key has the position -1, where a spare last number stands.
+        self._keys, self._numbers = keys[alone], _narrowed(np.append(alone, -1))
+
+    def numbers(self, keys: Sequence[int]) -> Integers:
+        """-1 where there is none, or more than one."""
+        return self._numbers[positions(self._keys, np.array(keys, np.int64))].astype(np.int64)
 
 
 def _narrowed(values: NDArray[np.integer]) -> NDArray[np.signedinteger]:

@@ -10,7 +10,7 @@ from more_itertools import chunked, constrained_batches
 from qidf.cluster.dsl import LARGEST_PAGE, among_ids, any_of, constant_score, filtered, has_field, match_query
 from qidf.cluster.flow import Flow
 from qidf.cluster.request import Json
-from qidf.cluster.searching import DocumentAddress, allowed_size, hits_of
+from qidf.cluster.searching import allowed_size, hits_of
 from qidf.errors import ClusterError
 from qidf.lexicon.file import Lexicon
 from qidf.rank.document import Fetched, ParsedTexts
@@ -20,6 +20,7 @@ from qidf.rank.query import GUESS
 from qidf.rank.ranker import POOL, Ranker, Ranking
 from qidf.search.context import SearchContext
 from qidf.search.field import SearchedField
+from qidf.search.hit_ids import WITHOUT_IDS, HitIds
 from qidf.search.options import Search
 from qidf.search.plan import Term, TermPlan
 from qidf.search.results import TermWeight
@@ -41,8 +42,8 @@ TERMS_CHARACTERS = 8000
 SCANNED_WORDS, MOST_SCANNED_HITS = 200_000, 500
 
 
-def _addresses(hits: list[Json]) -> set[DocumentAddress]:
-    return set(map(DocumentAddress.of, hits))
+def _addresses(hits: list[Json]) -> set[tuple[str, str]]:
+    return {(hit["_index"], hit["_id"]) for hit in hits}
 
 
 def _in_order(field: SearchedField, text: str, boost: float = 1.0) -> Json:
@@ -176,6 +177,7 @@ class Reranker:
 
     def __init__(self, lexicon: Lexicon, parsed: ParsedTexts) -> None:
         self.lexicon, self._ranker = lexicon, Ranker(lexicon, parsed)
+        self._ids = HitIds(lexicon)
         #: Lowered to the index's `max_result_window`, once that has refused a search.
         self._largest_page = LARGEST_PAGE
         #: The most texts that `windows` should be given at a time.
@@ -193,26 +195,39 @@ class Reranker:
         for search in searches:
             plans.append((yield from self._expand(context, search)))
 
-        ask = partial(self._hits, context)
         first = [plan.candidates() for plan in plans]
-        pools = yield from ask(first)
+        pools = yield from self._pools(context, first)
         for plan, pool in zip(plans, pools, strict=True):
             plan.is_widened = len(pool) < self._ranker.window
         wider = [plan.candidates() if plan.is_widened else None for plan in plans]
-        more = yield from ask([body if body != before else None for body, before in zip(wider, first, strict=True)])
+        more = yield from self._pools(
+            context, [new if new != old else None for new, old in zip(wider, first, strict=True)]
+        )
         pools = [wide or narrow for wide, narrow in zip(more, pools, strict=True)]
 
-        bodies = []
+        bodies, wanted = [], []
         for plan, pool in zip(plans, pools, strict=True):
             ids = plan.ranking.shortlist([(hit["_id"], hit["_score"]) for hit in pool], self._is_narrowed(plan))
-            bodies.append(plan.sources(ids, source) if ids else None)
-        fetched = yield from ask(bodies, scored=False)
-        scanned = yield from ask([plan.scan(hits, source) for plan, hits in zip(plans, fetched, strict=True)])
+            bodies.append(plan.sources(ids, source) | self._ids.for_checking(pool) if ids else None)
+            wanted.append(ids[: self._ranker.window])
+        fetched = yield from self._hits(context, bodies, scored=False)
+        if not all(map(self._ids.were_right, pools, wanted, fetched)):
+            return (yield from self.windows(context, searches, source, diverse))
+        scanned = yield from self._hits(
+            context, [plan.scan(hits, source) for plan, hits in zip(plans, fetched, strict=True)]
+        )
         asked = min(POOL, self._largest_page)
         return [
             plan.window(pool, asked, [*hits, *[one for one in others if plan.holds_literal(one)][: len(hits)]], diverse)
             for plan, pool, hits, others in zip(plans, pools, fetched, scanned, strict=True)
         ]
+
+    def _pools(self, context: SearchContext, bodies: Sequence[Json | None]) -> Flow[list[list[Json]]]:
+        if self._ids.are_known(context.snapshot):
+            pools = yield from self._hits(context, [body and body | WITHOUT_IDS for body in bodies])
+            if all(map(self._ids.add_to, pools)):
+                return pools
+        return (yield from self._hits(context, bodies))
 
     def _hits(
         self, context: SearchContext, bodies: Sequence[Json | None], scored: bool = True
