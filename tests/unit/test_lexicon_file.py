@@ -185,7 +185,7 @@ def test_child_processes_make_the_same_file_and_their_death_loses_nothing(tmp_pa
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr("qidf.processes.start_module", start)
     if not killed:
-        monkeypatch.setattr("qidf.lexicon.counting.labels_of", None)
+        monkeypatch.setattr("qidf.lexicon.counting.labels_of_each", None)
     shared, body = written(tmp_path / "shared", *pages, characters=10**9), slice(*alone.segment_offsets)
     assert shared.path.read_bytes()[body] == alone.path.read_bytes()[body]
     assert [child.poll() is not None for child in children] == [True, True]

@@ -15,7 +15,7 @@ from more_itertools import constrained_batches
 
 from qidf.lexicon.arrays import Integers, Numbers, distinct, highs, paired, spans
 from qidf.processes import Children
-from qidf.text.labels import labels_of
+from qidf.text.labels import labels_of_each
 from qidf.text.tokenizer import Tokenizer
 from qidf.text.words import KEY_BYTES, SLICE_CHARACTERS, WORDS_ONLY, packed_keys, slices
 
@@ -70,8 +70,10 @@ def _word_counts(texts: Sequence[bytes]) -> list[int]:
     return counts
 
 
-def _lengths(values: Sequence[bytes] | Sequence[Numbers]) -> Integers:
-    return np.fromiter(map(len, values), np.int64, len(values))
+def _distinct_lists(owners: Numbers, numbers: Numbers, count: int) -> Lists:
+    """For each of `count` owners, its numbers without repeats."""
+    pairs = distinct(paired(owners, numbers))
+    return Lists(pairs.astype(np.uint32), np.bincount(highs(pairs), minlength=count))
 
 
 def counts_of(texts: Sequence[str], paths: Sequence[str | None], tokenizer: Tokenizer) -> Counts:
@@ -85,21 +87,19 @@ def counts_of(texts: Sequence[str], paths: Sequence[str | None], tokenizer: Toke
     terms = Lists(np.fromiter(held, np.uint32, len(held)), np.array(sizes, np.int64))
 
     packed = list(map(packed_keys, places))
-    key_counts = _lengths(packed) // KEY_BYTES
+    key_counts = np.fromiter(map(len, packed), np.int64, len(packed)) // KEY_BYTES
     is_name = key_counts <= MOST_PARTS_IN_TERM
     keys = Lists(np.frombuffer(b"".join(packed), np.uint32)[np.repeat(is_name, key_counts)], key_counts * is_name)
 
-    each = keys.at(terms.numbers)
-    owners = np.repeat(np.repeat(np.arange(len(texts), dtype=np.uint32), terms.sizes), each.sizes)
-    pairs = distinct(paired(owners, each.numbers))
-    labels, traits = zip(*map(labels_of, texts, paths), strict=True)
+    documents, each = np.arange(len(texts), dtype=np.uint32), keys.at(terms.numbers)
+    labels, label_counts, traits = labels_of_each(texts, paths)
     return Counts(
         spellings=b" ".join(places),
         keys=keys,
         terms=terms,
-        parts=Lists(pairs.astype(np.uint32), np.bincount(highs(pairs), minlength=len(texts))),
-        labels=Lists(np.concatenate(labels), _lengths(labels)),
-        traits=list(traits),
+        parts=_distinct_lists(documents.repeat(terms.sizes).repeat(each.sizes), each.numbers, len(texts)),
+        labels=_distinct_lists(documents.repeat(label_counts), labels, len(texts)),
+        traits=traits,
         words=_word_counts(raw),
     )
 

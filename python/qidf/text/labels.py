@@ -4,8 +4,11 @@ A label is a hash of a word and of the place where it stood. Lexicons store labe
 are made needs a new lexicon format.
 """
 
+from array import array
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +77,8 @@ class PathKeys(NamedTuple):
     #: The packed keys of the parts of the file's name, with that of the whole name last; and of its folders' parts.
     name: bytes
     folders: bytes
+    #: The packed `path_key` of its name, and of its folder and stem.
+    ends: bytes
     #: Its packed `Traits`.
     traits: int
 
@@ -81,32 +86,41 @@ class PathKeys(NamedTuple):
 @lru_cache(20_000)
 def path_keys(file: FilePath) -> PathKeys:
     if not file.name:
-        return PathKeys(b"", b"", 0)
+        return PathKeys(b"", b"", b"", 0)
     *folders, module = file.module
     own = name_keys(module)
     parts = [own[at : at + KEY_BYTES] for at in range(0, max(len(own) - KEY_BYTES, 1), KEY_BYTES)]
     subject = sum(int.from_bytes(part) for part in parts if part not in _TEST_WORDS) % (2**SUBJECT_BITS - 1) + 1
     size = min(len(parts), 2**SIZE_BITS) - 1
     traits = file.role | size << ROLE_BITS | subject << ROLE_BITS + SIZE_BITS
-    return PathKeys(own, b"".join(map(name_keys, folders[-LABELLED_FOLDERS:])), traits)
+    ends = array("I", (path_key(file.name), path_key(*file.module[-2:]))).tobytes()
+    return PathKeys(own, b"".join(map(name_keys, folders[-LABELLED_FOLDERS:])), ends, traits)
+
+
+def _keys_by_place(text: str, path: str | None) -> tuple[bytes, ...]:
+    """The packed keys that stand in each `Place`, in its order."""
+    name, folders, ends, _ = path_keys(read_path(path or ""))
+    declared, types, parts = [], [], []
+    for one in declarations_in(text, path):
+        keys = name_keys(one.name)
+        declared.append(whole := keys[-KEY_BYTES:])
+        parts.append(keys[:-KEY_BYTES] or keys)
+        if one.kind is Kind.TYPE:
+            types.append(whole)
+    return name, name[-KEY_BYTES:], folders, ends, b"".join(declared), b"".join(types), b"".join(parts)
+
+
+def labels_of_each(texts: Sequence[str], paths: Sequence[str | None]) -> tuple[Keys, NDArray[np.int64], list[int]]:
+    """The documents' labels end to end, with repeats; how many each has; and the packed `Traits` of each."""
+    packed = list(chain.from_iterable(map(_keys_by_place, texts, paths)))
+    sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // KEY_BYTES
+    labels = np.frombuffer(b"".join(packed), np.uint32) ^ np.tile(np.array(list(Place), np.uint32), len(texts)).repeat(
+        sizes
+    )
+    return labels, sizes.reshape(len(texts), -1).sum(axis=1), [path_keys(read_path(p or "")).traits for p in paths]
 
 
 def labels_of(text: str, path: str | None) -> tuple[Keys, int]:
     """A document's distinct labels in order, and its packed `Traits`."""
-    name, folders, traits = path_keys(file := read_path(path or ""))
-    declared = [(name_keys(one.name), one.kind) for one in declarations_in(text, path)]
-    labels = {
-        key ^ place
-        for place, packed in (
-            (Place.FILE_PART.value, [name]),
-            (Place.FILE.value, [name[-KEY_BYTES:]]),
-            (Place.FOLDER_PART.value, [folders]),
-            (Place.DECLARED.value, [keys[-KEY_BYTES:] for keys, _ in declared]),
-            (Place.TYPE.value, [keys[-KEY_BYTES:] for keys, kind in declared if kind is Kind.TYPE]),
-            (Place.DECLARED_PART.value, [keys[:-KEY_BYTES] or keys for keys, _ in declared]),
-        )
-        for key in memoryview(b"".join(packed)).cast("I")
-    }
-    if file.name:
-        labels |= {path_key(*pieces) ^ Place.PATH_END.value for pieces in ([file.name], file.module[-2:])}
-    return np.array(sorted(labels), np.uint32), traits
+    labels, _, (traits,) = labels_of_each([text], [path])
+    return np.unique(labels), traits
