@@ -296,3 +296,11 @@ def test_any_query_gives_falling_scores_that_its_reasons_add_up_to(project, piec
         scores = [one.score for one in ranked]
         assert np.all(np.diff(scores) <= 1e-9) and np.all(np.array(scores) >= 1)
         assert scores == pytest.approx([1 + sum(one.reasons.values()) for one in ranked])
+
+
+def test_long_texts_must_earn_their_place_only_where_the_window_would_be_heavy(tmp_path, monkeypatch):
+    files = {f"big{n}.py": "berth fee tide\n" + "x = y\n" * 10_000 for n in range(45)} | {"small.py": "berth fee"}
+    project = Project(tmp_path, files)
+    assert "small.py" in project.shortlisted("the berth fee by tide")[1]
+    monkeypatch.setattr("qidf.rank.ranker.HEAVY_WINDOW", 10**9)
+    assert "small.py" not in project.shortlisted("the berth fee by tide")[1]

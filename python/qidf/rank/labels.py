@@ -1,10 +1,11 @@
 """What the lexicon's labels say of each file for a query, before any text is fetched."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
 
-from qidf.lexicon.arrays import Integers, positions, run_starts
+from qidf.lexicon.arrays import Integers, distinct, positions, run_starts, spans
 from qidf.lexicon.scope import Scope
 from qidf.rank.query import FUNCTION_WORD, GUESS, INNER, MEANT, SHORTENED, ParsedQuery
 from qidf.text.labels import Keys, Place, labelled, path_key
@@ -62,8 +63,7 @@ class QueryLabels:
         self._file_of_each = file_of[self._documents]
 
         # A label counts once in a file, however many of the file's chunks have it.
-        pairs = np.sort(self._file_of_each << 16 | self._labels)
-        pairs = pairs[run_starts(pairs)]
+        pairs = distinct(self._file_of_each << 16 | self._labels)
         files, labels = pairs >> 16, pairs & 0xFFFF
         having = np.maximum(np.bincount(labels, minlength=len(lists)), 1)
         rarity = idf(having, max(scope.documents, 1), 0.85)
@@ -82,16 +82,21 @@ class QueryLabels:
         adds[Evidence.RARE_NAME, own] = (places[own] == Evidence.NAME) * emphasis / having[own]
         adds[Evidence.RARE_DECLARED, own] = (places[own] == Evidence.DECLARED) * emphasis / having[own]
 
-        starts = run_starts(files)
-        #: In order. A file's number is that of its first document.
-        self.files = files[starts]
-        #: A column for each of `files`, and a last one of zeros.
-        self.evidence = np.zeros((Evidence.ROWS, len(starts) + 1))
-        if len(starts):
-            self.evidence[:, :-1] = np.add.reduceat(adds.T[labels], starts).T
+        self._pairs, self._starts, self._table_size = pairs, run_starts(files), len(file_of)
+        #: Those with any of the labels, in order. A file's number is that of its first document.
+        self.files = files[self._starts]
+
+    def summed(self, shares: Mapping[int, float]) -> Floats:
+        """For each of `files`, the sum of these shares of some rows of its evidence."""
+        weights = np.array(list(shares.values())) @ self._adds[list(shares)]
+        return np.add.reduceat(weights.take(self._pairs & 0xFFFF), self._starts)
 
     def of_files(self, files: Integers) -> Floats:
-        return self.evidence[:, positions(self.files, files)]
+        """The whole evidence, in a column for each. A large index has too many files to work that out for them all."""
+        starts, ends = self._pairs.searchsorted(np.array([files, files + 1]) << 16)
+        has_label = np.zeros((self._adds.shape[1], len(files)))
+        has_label[self._pairs[spans(starts, ends - starts)] & 0xFFFF, np.arange(len(files)).repeat(ends - starts)] = 1
+        return self._adds @ has_label
 
     def of_labels(self, labels: Keys) -> Floats:
         """The evidence of a document that the lexicon has not read, from its own sorted labels."""
@@ -100,7 +105,9 @@ class QueryLabels:
 
     def declared_in(self, files: Integers) -> tuple[Integers, Floats]:
         """The labelled documents of these files, in order, and the weight of what each itself declares."""
-        chosen = positions(files, self._file_of_each) >= 0
+        is_wanted = np.zeros(self._table_size, np.bool_)
+        is_wanted[files] = True
+        (chosen,) = is_wanted.take(self._file_of_each).nonzero()
         documents, which = np.unique(self._documents[chosen], return_inverse=True)
         weights = self._adds[Evidence.DECLARING].sum(axis=0)
         return documents, np.bincount(which, weights[self._labels[chosen]], len(documents)).astype(float)

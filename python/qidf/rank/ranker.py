@@ -32,6 +32,9 @@ POOL, LABELLED, LABELLED_UNDER_A_FILTER = 100, 40, 400
 FETCHED_WORDS, FEWEST_FETCHED, MOST_FETCHED = 10_000, 24, 40
 #: What the second chunk of a file, or a likely copy of it, loses in the shortlist. Further ones lose more.
 REPEAT_COST = 1.5
+#: In words. Where the texts to fetch have more than the first, each that is longer than the second must earn its place.
+#: On Go files with much generated code that reads a quarter as much, for about .01 of NDCG@10 on the dev split.
+HEAVY_WINDOW, LONG_TEXT = 150_000, 3000
 #: The engine's best hits are always fetched, since only the text shows a literal match.
 ALWAYS_FETCHED, ALWAYS_FETCHED_FOR_CODE = 2, 10
 #: For a query that is one name, so are the files that best declare it, and those that best have it as their path.
@@ -115,6 +118,9 @@ class Ranking:
         order = np.lexsort((-scores, alike))
         better_ones = np.arange(len(order)) - alike[order].searchsorted(alike[order])
         scores[order] -= REPEAT_COST * np.sqrt(better_ones)
+        if found.words[(-scores).argsort(kind="stable")[: self.ranker.window]].sum() > HEAVY_WINDOW:
+            # A score is a log of odds, so this weighs each long text's chance against the time that it takes to read.
+            scores -= np.log(np.maximum(found.words / LONG_TEXT, 1))
         if self.query.mentions.is_one_token:
             for row in (Evidence.DECLARED, Evidence.MENTIONED):
                 best = np.lexsort((-scores, -found.evidence[row]))[:ALWAYS_FETCHED_BY_NAME]

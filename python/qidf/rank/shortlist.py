@@ -19,6 +19,9 @@ from qidf.weighting import Floats
 HELD_BACK = 0.6
 #: A file that is held back can pass the best source file, but not by far.
 HIGHEST_SHARE = 1.2
+#: How the evidence adds up, for putting files forward.
+BY_PATH = {Evidence.NAME_PARTS: 1, Evidence.NAME: 1, Evidence.FOLDERS: 0.5, Evidence.MENTIONED: 2}
+BY_DECLARATIONS = {Evidence.DECLARED: 1, Evidence.TYPES: 1, Evidence.DECLARED_PARTS: 0.5}
 _IS_ROLE = np.eye(len(Role))
 _ROLE_NAMES = [f"role: {role.name.lower()}" for role in Role][1:]
 _LABEL_NAMES = (
@@ -89,13 +92,9 @@ def _put_forward(query: ParsedQuery, labels: QueryLabels, table: Table, most: in
     """The files with the best paths, and those with the best declarations."""
     welcome = np.full(len(Role), HELD_BACK)
     welcome[[Role.SOURCE, *query.mentions.speaks_of]] = 1
-    sums = labels.evidence[:, :-1] * welcome[Traits.role_in(table.traits[labels.files])]
-    by_path = (
-        sums[Evidence.NAME_PARTS] + sums[Evidence.NAME] + sums[Evidence.FOLDERS] / 2 + 2 * sums[Evidence.MENTIONED]
-    )
-    by_declarations = sums[Evidence.DECLARED] + sums[Evidence.TYPES] + sums[Evidence.DECLARED_PARTS] / 2
+    welcome = welcome.take(Traits.role_in(table.traits.take(labels.files)))
     chosen = np.zeros(len(labels.files), bool)
-    for scores in (by_path, by_declarations):
+    for scores in (labels.summed(BY_PATH) * welcome, labels.summed(BY_DECLARATIONS) * welcome):
         best = np.argpartition(-scores, most)[:most] if len(scores) > most else slice(None)
         chosen[best] |= scores[best] > 0
     files: Integers = labels.files[chosen]
