@@ -16,8 +16,8 @@ from scipy import sparse
 from benchmarks.corpora import drop, load
 from qidf.cluster.client import concurrently
 from qidf.cluster.target import Target
-from qidf.evaluate.identifiers import identifier_terms
 from qidf.statistics.vectors import analyzed
+from qidf.text.analyzer import identifier_terms
 from qidf.text.parts import WORD
 from qidf.weighting import idf, saturation, stored_length
 

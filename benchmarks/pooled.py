@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from qidf.evaluate.identifiers import identifier_terms
 from qidf.recommend.presets import PRESETS, Recipe
 from qidf.recommend.profile import SAMPLED_DOCUMENTS, index_profile, log_profile
 from qidf.statistics.standard import TOKEN
+from qidf.text.analyzer import identifier_terms
 from qidf.text.parts import WORD
 from qidf.weighting import Formula, stored_length
 

@@ -31,8 +31,12 @@ def start_module(name: str) -> "subprocess.Popen[bytes]":
     )
 
 
+class ChildFailedError(Exception):
+    """The child was killed, or the call raised an error. Making the call again here shows which."""
+
+
 class Children:
-    """Calls pure functions on other cores. With one core, or once a child has failed, this process makes the calls."""
+    """Up to `most` processes that call functions: one for each core, or none on a single core."""
 
     def __init__(self, most: int) -> None:
         # Where Python is embedded, as in uWSGI, `sys.executable` is another program.
@@ -46,25 +50,33 @@ class Children:
                 self._idle.put(self.processes[-1])
         self._senders = ThreadPoolExecutor(max(len(self.processes), 1))
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        if self.processes:
-            return self._senders.submit(self._ask, function, arguments)
-        done: Future[Result] = Future()
-        done.set_result(function(*arguments))
-        return done
-
-    def _ask(self, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Wait for a child, and for its answer. Any thread may call this."""
         child = self._idle.get()
         assert child.stdin and child.stdout
         try:
             child.stdin.write(pickle.dumps((function, arguments)))
             child.stdin.flush()
             result: Result = pickle.load(child.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return function(*arguments)
+        except (OSError, ValueError, EOFError, pickle.UnpicklingError):
+            raise ChildFailedError from None
         finally:
             self._idle.put(child)
         return result
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        """For a pure function. Where no child answers, this process calls it."""
+
+        def anywhere() -> Result:
+            with suppress(ChildFailedError):
+                return self.call(function, *arguments)
+            return function(*arguments)
+
+        if self.processes:
+            return self._senders.submit(anywhere)
+        done: Future[Result] = Future()
+        done.set_result(function(*arguments))
+        return done
 
     def close(self) -> None:
         self._senders.shutdown(wait=False, cancel_futures=True)
@@ -80,7 +92,7 @@ class Children:
 if __name__ == "__main__":
     # The calls make millions of small objects with no cycles, which the collector would keep rescanning.
     gc.set_threshold(200_000)
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(Exception):
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
             sys.stdout.buffer.write(pickle.dumps(function(*arguments)))

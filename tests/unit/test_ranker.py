@@ -299,8 +299,12 @@ def test_any_query_gives_falling_scores_that_its_reasons_add_up_to(project, piec
 
 
 def test_long_texts_must_earn_their_place_only_where_the_window_would_be_heavy(tmp_path, monkeypatch):
-    files = {f"big{n}.py": "berth fee tide\n" + "x = y\n" * 10_000 for n in range(45)} | {"small.py": "berth fee"}
-    project = Project(tmp_path, files)
-    assert "small.py" in project.shortlisted("the berth fee by tide")[1]
+    files = {f"big{n}.py": "berth fee tide\n" + "x = y\n" * 10_000 for n in range(30)}
+    project = Project(tmp_path, files | {f"small{n}.py": "berth fee tide\n" + FILLER for n in range(30)})
+
+    def long_ones():
+        return sum(key in files for key in project.shortlisted("berth fee tide")[1][: project.ranker.window])
+
+    bounded = long_ones()
     monkeypatch.setattr("qidf.rank.ranker.HEAVY_WINDOW", 10**9)
-    assert "small.py" not in project.shortlisted("the berth fee by tide")[1]
+    assert bounded < long_ones()

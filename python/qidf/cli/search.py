@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
@@ -104,6 +105,7 @@ def write_all(searcher: Searcher, queries: Path, run: Path, filters: list[Json],
     from qidf.judgments.filters import with_filters
     from qidf.judgments.loading import load_queries
     from qidf.judgments.writing import write_run
+    from qidf.search.bulk import BulkSearcher
 
     given = load_queries(queries)
     read = given.queries
@@ -113,8 +115,8 @@ def write_all(searcher: Searcher, queries: Path, run: Path, filters: list[Json],
     notes = dict.fromkeys([*given.notes, *counts.notes()])
 
     def rankings() -> Iterator[tuple[str, list[tuple[str, float]]]]:
-        with progress.task("Searching", len(read)) as advance:
-            for key, result in zip(read, searcher.stream(searches, wanted), strict=True):
+        with progress.task("Searching", len(read)) as advance, closing(BulkSearcher(searcher, len(read))) as bulk:
+            for key, result in zip(read, bulk.stream(searches, wanted), strict=True):
                 notes.update(dict.fromkeys(result.notes))
                 yield key, [(hit.id, hit.score) for hit in result.hits]
                 advance(1)

@@ -8,12 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Self, TypeVar
 
+from qidf.cluster.connection import Connection
 from qidf.cluster.engine import Engine
 from qidf.cluster.failures import incompleteness, refusal
 from qidf.cluster.process_local import lazy
 from qidf.cluster.request import Json, Reply, Request
 from qidf.cluster.splitting import halves, joined
-from qidf.cluster.transport import AsyncTransport, Transport, async_transport_for, transport_for
+from qidf.cluster.transport import AsyncTransport, Transport, async_transport_for, connection_in, transport_for
 from qidf.errors import ClusterError, QidfError, UnreachableError
 
 BACK_OFF_SECONDS = (0.1, 0.4, 1.6)
@@ -33,6 +34,8 @@ class _Exchanges:
 
     _transport: Transport | AsyncTransport
     _credentials: Mapping[str, str] | None = None
+    #: With which another process could send the same requests. None where the user's own client carries them.
+    connection: Connection | None = None
 
     def as_caller(self, credentials: Mapping[str, str]) -> Self:
         """The same cluster, for requests that carry these headers and none of the connection's credentials.
@@ -40,7 +43,7 @@ class _Exchanges:
         It shares the sockets, so one may be made for each request.
         """
         view = copy.copy(self)
-        view._credentials = credentials
+        view._credentials, view.connection = credentials, None
         return view
 
     def _sending(self, request: Request, whole: bool) -> Exchange[Json]:
@@ -81,7 +84,8 @@ class Cluster(_Exchanges):
     _transport: Transport
 
     def __init__(self, source: object = None, *, transport: Transport | None = None) -> None:
-        self._transport = transport or transport_for(source)
+        self.connection = None if transport else connection_in(source)
+        self._transport = transport or transport_for(self.connection or source)
 
     @lazy
     def engine(self) -> Engine:

@@ -28,7 +28,7 @@ class AsyncTransport(Protocol):
 
 
 def transport_for(source: object) -> Transport:
-    if connection := _connection_in(source):
+    if connection := connection_in(source):
         from qidf.cluster.direct import Direct
 
         return Direct(connection)
@@ -40,7 +40,7 @@ def transport_for(source: object) -> Transport:
 
 
 def async_transport_for(source: object) -> AsyncTransport:
-    if connection := _connection_in(source):
+    if connection := connection_in(source):
         from qidf.cluster.direct import AsyncDirect
 
         return AsyncDirect(connection)
@@ -51,7 +51,7 @@ def async_transport_for(source: object) -> AsyncTransport:
     raise _unusable(source, "Async", "A sync client needs `qidf.Searcher`.")
 
 
-def _connection_in(source: object) -> Connection | None:
+def connection_in(source: object) -> Connection | None:
     urls = isinstance(source, list | tuple) and all(isinstance(url, str) for url in source)
     if source is None or isinstance(source, str) or (source and urls):
         return Connection(url=source).with_environment()  # type: ignore[arg-type]

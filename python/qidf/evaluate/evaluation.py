@@ -108,15 +108,15 @@ def evaluate_q(
         _, choice = from_judgments(profile_of(target), sweep)
     else:
         choice = choose_by_judgments(sweep.recipes, sweep.ndcg, None)
-    comparison, tuned, reindexed = Comparison(sweep, choice, form), None, None
-    with ExitStack() as files:
+    with ExitStack() as resources:
+        comparison, tuned, reindexed = Comparison(sweep, choice, form, resources), None, None
         if not sweep_only:
             tuned = comparison.add_tuned_bm25()
             comparison.add_search()
         if lexicon:
             comparison.add_lexicon(Path(lexicon))
         elif not sweep_only:
-            comparison.add_temporary_lexicon(files, path_field, repo_field)
+            comparison.add_temporary_lexicon(path_field, repo_field)
         if not sweep_only:
             reindexed = comparison.add_reindex()
         winner = comparison.winner()

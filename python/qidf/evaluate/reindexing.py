@@ -1,36 +1,78 @@
 """An estimate of what reindexing with an identifier-aware analyzer would give: BM25 over the sources, run here."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from more_itertools import chunked
+from numpy.typing import NDArray
 
 from qidf import progress
 from qidf.cluster.dsl import LARGEST_PAGE, among_ids, everything, filtered, has_field
 from qidf.cluster.request import Json
 from qidf.cluster.searching import DocumentAddress, count, scan
 from qidf.cluster.target import Target
-from qidf.evaluate.identifiers import InvertedIndex, term_counts
 from qidf.evaluate.routes import Contender
 from qidf.judgments.filters import by_filters
 from qidf.recommend.sweep import Sweep
 from qidf.search.budget import tokens_in
 from qidf.statistics.random_order import RandomOrder, sampled_texts
 from qidf.statistics.vectors import batch_size, texts_of
+from qidf.text.analyzer import analyzed_terms
+from qidf.text.words import runs_in
 from qidf.weighting import Floats, idf, saturation, stored_length
 
 #: An index with more tokens than this is sampled.
 MOST_TOKENS = 6_000_000
 #: BM25 all but ignores a document this long, and splitting all of it would take gigabytes.
 LONGEST_TEXT = 2_000_000
+#: A term that this share of the documents hold has its scores kept for every document.
+COMMON_SHARE = 0.2
 
 
 class ReindexEstimate(NamedTuple):
     contender: Contender
     share_read: float
+
+
+class _InvertedIndex:
+    """An inverted index of `texts`, for the `wanted` terms only. Each distinct word is split once."""
+
+    def __init__(self, texts: Iterable[str], wanted: Collection[str]) -> None:
+        numbers: dict[bytes, int] = defaultdict(itertools.count().__next__)
+        words, times, distinct = array("i"), array("i"), []
+        for text in texts:
+            counts = Counter(runs_in(text))
+            words.extend(map(numbers.__getitem__, counts))
+            times.extend(counts.values())
+            distinct.append(len(counts))
+        # An entry is one word in one text. Sorted by word, each word's entries are one slice.
+        order = np.argsort(words)
+        self._rows = np.repeat(np.arange(len(distinct), dtype=np.int32), distinct)[order]
+        self._times, entry_words = np.asarray(times)[order], np.asarray(words)[order]
+        self._starts = np.searchsorted(entry_words, np.arange(len(numbers) + 1)).tolist()
+        self._words_with: dict[str, list[int]] = defaultdict(list)
+        terms_in_word = np.zeros(len(numbers))
+        for word, number in numbers.items():
+            terms = analyzed_terms(word.decode())
+            terms_in_word[number] = len(terms)
+            for term in terms:
+                if term in wanted:
+                    self._words_with[term].append(number)
+        #: The number of terms in each text.
+        self.lengths = np.bincount(self._rows, self._times * terms_in_word[entry_words], len(distinct)).astype(np.int64)
+
+    def of(self, term: str) -> tuple[NDArray[np.int32], Floats]:
+        """The positions of the texts that hold a wanted term, and how often each holds it."""
+        spans = [slice(0), *(slice(*self._starts[word : word + 2]) for word in self._words_with[term])]
+        rows, times = (np.concatenate([column[span] for span in spans]) for column in (self._rows, self._times))
+        rows, places = np.unique(rows, return_inverse=True)
+        return rows, np.bincount(places, times).astype(np.float64)
 
 
 def _everything(sweep: Sweep) -> Iterator[tuple[DocumentAddress, str]]:
@@ -44,7 +86,7 @@ def _everything(sweep: Sweep) -> Iterator[tuple[DocumentAddress, str]]:
 def _rivals(sweep: Sweep, others: Sequence[Contender]) -> list[DocumentAddress]:
     """The documents that matter most: the relevant ones, and those that rank high by another route."""
     tops = (top[:3] for route in others for top in route.tops)
-    return list(dict.fromkeys(chain(sweep.judged.relevant, *tops)))
+    return list(dict.fromkeys(itertools.chain(sweep.judged.relevant, *tops)))
 
 
 def _matching(target: Target, filters: Sequence[Json], addresses: list[DocumentAddress]) -> Floats:
@@ -79,7 +121,7 @@ def estimate_reindexed(
     else:
         rivals = _rivals(sweep, others)
         drawn = RandomOrder(shards.target, shards.target.whole).addresses(int(MOST_TOKENS / shards.mean_length))
-        chosen = list(dict.fromkeys(chain(rivals, drawn)))
+        chosen = list(dict.fromkeys(itertools.chain(rivals, drawn)))
         certain, total = len(rivals), len(chosen)
         documents = zip(chosen, texts_of(shards.target, chosen, shards.mean_length), strict=True)
 
@@ -91,27 +133,44 @@ def estimate_reindexed(
                 advance(1)
                 yield text[:LONGEST_TEXT]
 
-    asked = [term_counts(query.text) for query in queries]
-    postings = InvertedIndex(texts(), {term for counts in asked for term in counts})
+    asked = [Counter(analyzed_terms(query.text)) for query in queries]
+    postings = _InvertedIndex(texts(), {term for counts in asked for term in counts})
     # Each document drawn at random stands for its share of those not read.
     stands_for = np.ones(len(addresses))
     stands_for[certain:] = (shards.live - certain) / max(len(addresses) - certain, 1)
     live, mean_length = stands_for.sum(), np.average(postings.lengths, weights=stands_for)
     stored, row_of = stored_length(postings.lengths), {address.id: row for row, address in enumerate(addresses)}
 
+    postings_of = cache(postings.of)
+
+    def scored(rows: NDArray[np.int32], tf: Floats, lengths: NDArray[Any]) -> Floats:
+        return idf(stands_for[rows].sum(), live) * saturation(tf, lengths[rows], mean_length, formula.k1, formula.b)
+
+    @cache
+    def scores_of(term: str) -> tuple[NDArray[np.int32] | slice, Floats]:
+        """Where one term adds to the scores, and how much. A whole column is added far faster than most of its rows."""
+        rows, tf = postings.of(term)
+        scores = scored(rows, tf, stored)
+        if len(rows) < len(addresses) * COMMON_SHARE:
+            return rows, scores
+        return slice(None), np.bincount(rows, scores, len(addresses)).astype(np.float64)
+
     def bm25(at: int) -> Floats:
         """Each document's score for one query."""
-        left_out = {row_of[key]: term_counts(text) for key, text in queries[at].leave_out.items() if key in row_of}
-        lengths, score = stored.copy() if left_out else stored, np.zeros(len(addresses))
+        texts, score = queries[at].leave_out, np.zeros(len(addresses))
+        if not (left_out := {row_of[key]: Counter(analyzed_terms(texts[key])) for key in texts if key in row_of}):
+            for term, repeats in asked[at].items():
+                places, scores = scores_of(term)
+                score[places] += repeats * scores
+            return score
+        lengths = stored.copy()
         for row, without in left_out.items():
             lengths[row] = stored_length(max(postings.lengths[row] - without.total(), 0))
         for term, repeats in asked[at].items():
-            rows, tf = postings.of(term)
+            rows, tf = postings_of(term)
             for row, without in left_out.items():
                 tf = tf - without[term] * (rows == row)
-            rows, tf = rows[tf > 0], tf[tf > 0]
-            weight = repeats * idf(stands_for[rows].sum(), live)
-            score[rows] += weight * saturation(tf, lengths[rows], mean_length, formula.k1, formula.b)
+            score[rows[tf > 0]] += repeats * scored(rows[tf > 0], tf[tf > 0], lengths)
         return score
 
     tops: list[list[DocumentAddress]] = [[] for _ in queries]
@@ -120,8 +179,9 @@ def estimate_reindexed(
         allowed = _matching(shards.target, filters, addresses)
         for at in places:
             score = bm25(at) * allowed
-            top = np.argpartition(-score, min(10, len(score) - 1))[:10]
-            for row in sorted((row for row in top.tolist() if score[row] > 0), key=lambda row: (-score[row], row)):
+            (top,) = (score >= np.partition(score, -min(10, len(score)))[-10:][0]).nonzero()
+            top = top[(-score[top]).argsort(kind="stable")[:10]]
+            for row in top[score[top] > 0].tolist():
                 tops[at].append(addresses[row])
                 rankings[at] += [addresses[row].id, *(f"{row}\0{n}" for n in range(1, min(round(stands_for[row]), 10)))]
     share = min(len(addresses) / live, 1.0)

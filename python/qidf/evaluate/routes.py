@@ -7,21 +7,19 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from more_itertools import chunked
 
 from qidf import progress
 from qidf.cluster.searching import DocumentAddress
 from qidf.evaluate.result import RouteName
-from qidf.judgments.filters import by_filters
 from qidf.recommend.sweep import Sweep
 from qidf.replay.judged import best_row, held_out
 from qidf.replay.pool import gather
 from qidf.replay.rescoring import Replay
-from qidf.search.searcher import Searcher
+from qidf.search.bulk import BulkSearcher
+from qidf.search.options import HitOptions, Search
 from qidf.weighting import Floats, Formula
 
 K1_GRID, B_GRID = (0.2, 0.5, 0.9, 1.2, 2.0), (0.1, 0.3, 0.5, 0.75, 0.9, 1.0)
-SEARCHES_AT_ONCE = 200
 Rankings = list[list[DocumentAddress]]
 #: The rankings of some queries, by their positions, down to a depth.
 DeepSearch = Callable[[Sequence[int], int], Rankings]
@@ -83,26 +81,24 @@ def tuned_bm25(sweep: Sweep) -> tuple[Contender, dict[str, float]]:
     return contender, {"k1": k1, "b": b}
 
 
-def _searched(sweep: Sweep, searcher: Searcher, label: str, positions: Sequence[int], depth: int) -> Rankings:
-    queries, rankings = [sweep.analyzed.queries[at] for at in positions], {}
-    depth = min(depth, sweep.analyzed.target.largest_page)
-    with progress.task(f"Measuring {label}", len(queries)) as advance:
-        for filters, places in by_filters(queries):
-            for batch in chunked(places, SEARCHES_AT_ONCE):
-                texts, leave_out = [queries[at].text for at in batch], [queries[at].leave_out for at in batch]
-                results = searcher.search_many(texts, depth, filters=filters, source=False, leave_out=leave_out)
-                for at, result in zip(batch, results, strict=True):
-                    rankings[at] = [DocumentAddress(hit.index, hit.id) for hit in result.hits]
-                advance(len(batch))
+def _searched(sweep: Sweep, searcher: BulkSearcher, label: str, positions: Sequence[int], depth: int) -> Rankings:
+    searches = [
+        Search(one.text, one.filters, one.leave_out) for one in map(sweep.analyzed.queries.__getitem__, positions)
+    ]
+    options, rankings = HitOptions(min(depth, sweep.analyzed.target.largest_page), source=False), []
+    with progress.task(f"Measuring {label}", len(searches)) as advance:
+        for result in searcher.stream(searches, options):
+            rankings.append([DocumentAddress(hit.index, hit.id) for hit in result.hits])
+            advance(1)
     routed: dict[DocumentAddress, DocumentAddress] = {}
     if any(shard.routing for shard in sweep.analyzed.shards.shards):
         # A searcher's hits do not tell their routing, without which a document cannot be read.
-        hits = sweep.analyzed.target.with_ids({address.id for found in rankings.values() for address in found})
+        hits = sweep.analyzed.target.with_ids({address.id for found in rankings for address in found})
         routed = {address._replace(routing=None): address for address in map(DocumentAddress.of, hits)}
-    return [[routed.get(address, address) for address in rankings[at]] for at in range(len(queries))]
+    return [[routed.get(address, address) for address in found] for found in rankings]
 
 
-def by_searcher(sweep: Sweep, name: RouteName, label: str, searcher: Searcher, *commands: list[str]) -> Contender:
+def by_searcher(sweep: Sweep, name: RouteName, label: str, searcher: BulkSearcher, *commands: list[str]) -> Contender:
     deep_search = partial(_searched, sweep, searcher, label)
     tops = deep_search(range(len(sweep.judged.ids)), 10)
     lines = [shlex.join(["qidf", *words]) for words in commands]

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from qidf.cluster.client import Cluster
 from qidf.cluster.dsl import MOST_CLAUSES, filtered
 from qidf.cluster.flow import Flow
 from qidf.cluster.locations import check_fields
@@ -20,7 +21,7 @@ from qidf.search.empty import why_empty
 from qidf.search.frequencies import INDEX_GONE
 from qidf.search.hits import HitMaker, shown_terms
 from qidf.search.keeper import SnapshotKeeper
-from qidf.search.options import HitOptions, Search, fields_in
+from qidf.search.options import HitOptions, Search, SearcherSettings, fields_in
 from qidf.search.paging import Page, plain_pages, reranked_pages, totals
 from qidf.search.passages import LineFinder
 from qidf.search.plan import TermPlan
@@ -44,10 +45,11 @@ Result = TypeVar("Result")
 
 
 class SearchFlows:
-    def __init__(self, keeper: SnapshotKeeper, cache_bytes: int) -> None:
-        self._keeper = keeper
+    def __init__(self, cluster: Callable[[], Cluster], settings: SearcherSettings) -> None:
+        """`cluster` is for the keeper, which reads the index on threads of its own."""
+        self._keeper = SnapshotKeeper(cluster, settings)
         #: It depends on no lexicon, and so outlasts each refresh.
-        self.parsed = ParsedTexts(cache_bytes)
+        self.parsed = ParsedTexts(settings.cache_bytes)
         self._most_clauses = MOST_CLAUSES
         self._last_reranker: Reranker | None = None
 

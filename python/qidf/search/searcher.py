@@ -14,7 +14,6 @@ from qidf.errors import QidfError
 from qidf.recommend.presets import PresetName, checked_preset
 from qidf.search.field import Fields, weighted_fields
 from qidf.search.flow import SearchFlows
-from qidf.search.keeper import SnapshotKeeper
 from qidf.search.options import Filters, HitKeywords, HitOptions, LeaveOut, Search, SearcherSettings, filter_list
 from qidf.search.results import SearchResult
 from qidf.weighting import IdfForm, checked_form, checked_q
@@ -60,7 +59,7 @@ class _Driver:
             line_field=line_field,
         )
         #: For qidf's own servers, which send a caller's requests with that caller's credentials.
-        self.flows = SearchFlows(SnapshotKeeper(self._connect(cluster), settings), settings.cache_bytes)
+        self.flows = SearchFlows(self._connect(cluster), settings)
         self._start()
 
     def _connect(self, cluster: object) -> Callable[[], Cluster]:

@@ -1,7 +1,7 @@
 """The identifier-aware analyzer that a reindex would use: the yardstick for the lexicon."""
 
 from qidf.cluster.request import Json
-from qidf.text.parts import PART
+from qidf.text.parts import PART, WORD, split_identifier
 
 _COMPOUND = r"(?U)\b(?=\w*?(?:_|\p{L}\d|\d\p{L}|\p{Ll}\p{Lu}|\p{Lu}\p{Lu}\p{Ll}))\w++"
 
@@ -21,3 +21,13 @@ IDENTIFIER_ANALYZER: Json = {
         }
     },
 }
+
+
+def identifier_terms(word: str) -> list[str]:
+    """What that analyzer makes of one run of word characters."""
+    parts = split_identifier(word)
+    return parts if parts == [word.lower()] else [word.lower(), *parts]
+
+
+def analyzed_terms(text: str) -> list[str]:
+    return [term for word in WORD.findall(text) for term in identifier_terms(word)]
