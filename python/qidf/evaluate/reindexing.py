@@ -19,6 +19,7 @@ from qidf.cluster.searching import DocumentAddress, count, scan
 from qidf.cluster.target import Target
 from qidf.evaluate.routes import Contender
 from qidf.judgments.filters import by_filters
+from qidf.lexicon.arrays import spans
 from qidf.recommend.sweep import Sweep
 from qidf.search.budget import tokens_in
 from qidf.statistics.random_order import RandomOrder, sampled_texts
@@ -55,7 +56,7 @@ class _InvertedIndex:
         order = np.argsort(words)
         self._rows = np.repeat(np.arange(len(distinct), dtype=np.int32), distinct)[order]
         self._times, entry_words = np.asarray(times)[order], np.asarray(words)[order]
-        self._starts = np.searchsorted(entry_words, np.arange(len(numbers) + 1)).tolist()
+        self._starts = np.searchsorted(entry_words, np.arange(len(numbers) + 1))
         self._words_with: dict[str, list[int]] = defaultdict(list)
         terms_in_word = np.zeros(len(numbers))
         for word, number in numbers.items():
@@ -69,10 +70,10 @@ class _InvertedIndex:
 
     def of(self, term: str) -> tuple[NDArray[np.int32], Floats]:
         """The positions of the texts that hold a wanted term, and how often each holds it."""
-        spans = [slice(0), *(slice(*self._starts[word : word + 2]) for word in self._words_with[term])]
-        rows, times = (np.concatenate([column[span] for span in spans]) for column in (self._rows, self._times))
-        rows, places = np.unique(rows, return_inverse=True)
-        return rows, np.bincount(places, times).astype(np.float64)
+        words = np.array(self._words_with[term], np.int64)
+        entries = spans(self._starts[words], self._starts[words + 1] - self._starts[words])
+        rows, places = np.unique(self._rows[entries], return_inverse=True)
+        return rows, np.bincount(places, self._times[entries]).astype(np.float64)
 
 
 def _everything(sweep: Sweep) -> Iterator[tuple[DocumentAddress, str]]:
