@@ -14,13 +14,13 @@ from qidf.rank.query import CAPITALISED, GUESS, JOINED, MEANT, SHORTENED, TITLE,
 from qidf.text.declarations import Kind
 from qidf.text.labels import path_keys
 from qidf.text.paths import FilePath
-from qidf.text.words import LINE_KEY, key_of, packed_keys, stem_of, words_in
+from qidf.text.words import LINE_KEY, key_of, stem_of
 from qidf.weighting import Floats, saturation
 
 #: Passages, in parts and line ends: a few lines, and a function. A text's head is as long as the second.
 SHORT_PASSAGE, LONG_PASSAGE = 32, 200
-#: The order of this many of the query's opening words counts, in runs of these many parts.
-ORDERED_WORDS, RUN_SIZES = 400, (2, 3, 5)
+#: The order of the query's parts counts in runs of these lengths.
+RUN_SIZES = (2, 3, 5)
 _STEPS, _BYTES = np.arange(max(RUN_SIZES))[:, None], 256 ** np.arange(max(RUN_SIZES), dtype=np.int64)
 IMPORTING = "import from use using require include export package"
 
@@ -91,8 +91,7 @@ class TextReader:
 
     def __init__(self, query: ParsedQuery) -> None:
         self.query, self._finder = query, KeyFinder(query.keys)
-        opening = words_in(query.text[: 10 * ORDERED_WORDS])[:ORDERED_WORDS]
-        places, parts = self._finder.find(np.frombuffer(b"".join(map(packed_keys, opening)), np.uint32))
+        places, parts = self._finder.find(query.said)
         self._runs = {size: distinct(_runs_in(places, parts, size)[1]) for size in RUN_SIZES}
 
     def _counts(self, matches: Matches, count: int) -> Floats:

@@ -17,13 +17,15 @@ from qidf.rank.mentions import Mentions, read_mentions
 from qidf.rank.model import Columns, Model
 from qidf.text.labels import Keys
 from qidf.text.parts import split_identifier
-from qidf.text.words import LONGEST_WORD, key_of, parts_of, stem_of, words_in
+from qidf.text.words import LONGEST_WORD, Remembered, key_of, parts_of, stem_of, words_in
 from qidf.weighting import Floats, IdfForm, idf
 
 #: Of a longer query, only the start is read. Real issues reach about 25,000 characters.
 QUERY_CHARACTERS = 50_000
 #: Only this many opening words are also tried joined and shortened.
 GUESSED_WORDS = 60
+#: The order of this many opening words counts.
+ORDERED_WORDS = 400
 #: The heaviest parts are kept, up to this many. Few may be numbers, so that pasted data does not crowd out the words.
 KEPT_PARTS, KEPT_NUMBERS = 150, 12
 #: In a query of up to this many words, a word that this few documents hold may be half remembered.
@@ -80,6 +82,8 @@ class ParsedQuery:
     #: The q-log IDF, and the traits by which the model made a weight of it.
     rarity: Floats
     traits: Columns
+    #: The keys of the opening words' parts, in the order that they were typed.
+    said: Keys
 
     def marked(self, marks: int) -> NDArray[np.bool_]:
         return self.marks & marks > 0
@@ -99,6 +103,8 @@ class _Parts:
         self.words: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
         self.places: dict[str, int] = {}
+        #: The query's own, so that what people type does not fill the cache of the documents' words.
+        self.of_word = Remembered(parts_of)
 
     def add(self, stem: str, word: str, marks: int, place: int, count: int = 1) -> None:
         if stem not in self.marks:
@@ -110,7 +116,7 @@ class _Parts:
 
     def add_word(self, word: bytes, zone: int, place: int, count: int) -> None:
         spelled = word.decode()
-        *inner, last = parts_of(word) or [""]
+        *inner, last = self.of_word[word] or [""]
         for stem in inner:
             self.add(stem, spelled, zone | INNER, place, count)
         if last:
@@ -220,7 +226,7 @@ def parse_query(text: str, scope: Scope, model: Model, q: float, form: IdfForm) 
     order = np.argsort(-weights * np.where(df > 0, 1, 0.01), kind="stable")
     is_number = traits["number"][order] > 0
     order = order[~is_number | (is_number.cumsum() <= KEPT_NUMBERS)][:KEPT_PARTS]
-    stems = [stems[at] for at in order.tolist()]
+    stems, ordered = [stems[at] for at in order.tolist()], words_in(text[: 10 * ORDERED_WORDS])[:ORDERED_WORDS]
     return ParsedQuery(
         text=text,
         mentions=read_mentions(text),
@@ -233,4 +239,5 @@ def parse_query(text: str, scope: Scope, model: Model, q: float, form: IdfForm) 
         weights=weights[order],
         rarity=rarity[order],
         traits={name: column[order] for name, column in traits.items()},
+        said=np.array([key_of(stem) for word in ordered for stem in parts.of_word[word]], np.uint32),
     )
