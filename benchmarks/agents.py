@@ -2,10 +2,8 @@
 
 import asyncio
 import multiprocessing
-import os
 import random
 import shutil
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,13 +16,14 @@ from unittest.mock import patch
 
 import orjson
 from langchain_text_splitters import RecursiveCharacterTextSplitter
-from mcp import Client, StdioServerParameters
+from mcp import Client
 from more_itertools import map_reduce
 
 from benchmarks.corpora import drop
 from benchmarks.harness import arguments, cluster_of, seconds, table
 from benchmarks.recording import name_of
 from benchmarks.repositories import LAYOUTS, RealSet
+from benchmarks.sides import mcp_server
 from qidf import Searcher, build_lexicon
 from qidf.cluster.dsl import MOST_CLAUSES, filtered, match_query
 from qidf.cluster.searching import hits_of, search
@@ -130,8 +129,7 @@ def search_time(url, index, lexicon, one, lines):
 
 async def timings(url, index, lexicon, searches):
     """Seconds to the first answer, and milliseconds: of a call, and what it adds to each kind of search."""
-    words = ["-m", "qidf", "mcp", index, "--url", url, "--lexicon", str(lexicon), "--refresh", "0"]
-    server, starts = StdioServerParameters(command=sys.executable, args=words, env=dict(os.environ)), []
+    server, starts = mcp_server(url, index, lexicon), []
 
     async def call(client, one):
         assert not (await client.call_tool("search_code", {"query": one.text, "repo": one.repo})).is_error

@@ -11,18 +11,32 @@ LANGUAGES = ("go", "java", "python", "ruby", "php")
 COMPOUND = re.compile(r"(?:[a-z][A-Z]|[A-Za-z]_[A-Za-z])\w*")
 
 
+def suffixes():
+    return ("".join(letters).title() for letters in itertools.product("bdfgklmnprstvz", "aeiou", "xqj"))
+
+
+def renamed(text, suffix):
+    return COMPOUND.sub(rf"\g<0>{suffix}", text)
+
+
 def grown(folders, size):
     """`size` (id, text) pairs. The first set's judged documents come first, under their own ids."""
     corpora = [Corpus(folder) for folder in folders]
     originals = {key: text for corpus in reversed(corpora) for key, text in corpus.documents().items()}
-    judged = {key for grades in corpora[0].judged("dev")[1].values() for key in grades}
+    judged = {key for grades in corpora[0].judged("test")[1].values() for key in grades}
     keys = sorted(originals)
     random.Random(0).shuffle(keys)
     keys.sort(key=lambda key: key not in judged)
-    suffixes = ("".join(letters).title() for letters in itertools.product("bdfgklmnprstvz", "aeiou", "xqj"))
-    renamed = (
-        (f"{key}-{suffix}", COMPOUND.sub(lambda name, suffix=suffix: name[0] + suffix, originals[key]))
-        for suffix in suffixes
-        for key in keys
-    )
-    return itertools.islice(itertools.chain(((key, originals[key]) for key in keys), renamed), size)
+    copies = ((f"{key}-{suffix}", renamed(originals[key], suffix)) for suffix in suffixes() for key in keys)
+    return itertools.islice(itertools.chain(((key, originals[key]) for key in keys), copies), size)
+
+
+def with_copies(documents, copies):
+    """`documents()` gives a real set's (id, source) pairs. Each copy of a repository has a name of its own."""
+    yield from documents()
+    for suffix in itertools.islice(suffixes(), copies):
+        for key, source in documents():
+            yield (
+                key + suffix,
+                source | {"repo": source["repo"] + suffix, "content": renamed(source["content"], suffix)},
+            )

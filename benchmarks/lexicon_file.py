@@ -1,4 +1,4 @@
-"""What a lexicon costs to build, keep and read: python -m benchmarks.lexicon_file DATASETS REPOSITORIES [--url URL]"""
+"""What a lexicon costs to build and keep: python -m benchmarks.lexicon_file DATASETS REPOSITORIES [--url URL]"""
 
 import tempfile
 import time
@@ -8,12 +8,9 @@ from functools import partial
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import fmean
-
-import numpy as np
 
 from benchmarks.baselines import seconds_to_reindex
-from benchmarks.corpora import Corpus, drop, judged, load, size_of
+from benchmarks.corpora import Corpus, drop, load, size_of
 from benchmarks.harness import arguments, cluster_of, connected, seconds, table
 from benchmarks.repositories import RealSet
 from qidf.cluster.indexing import add_documents
@@ -21,12 +18,10 @@ from qidf.cluster.request import Request, path
 from qidf.lexicon.build import build_lexicon
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.refresh import refresh_lexicon
-from qidf.text.labels import Place
-from qidf.text.words import key_of, parts_of, words_in
 
 SETS = ("cosqa", "ruby", "java", "go", "titles/files", "questions-in-full/files", "questions-in-full/chunks")
 INDEX = "qidf-benchmark-lexicon-file"
-REWRITTEN, QUERIES, SPELLINGS = 31, 500, 100
+REWRITTEN = 31
 HEADER = ("Set", "Documents", "Terms", "Build, s", "To a reindex", "File, MiB", "Of the index", "Open, MiB")
 
 
@@ -36,26 +31,14 @@ def timed_build(url, file):
     return build_lexicon(cluster, INDEX, file), time.perf_counter() - start
 
 
-def read_for(lexicon, text, repo):
-    """The reads of one query: its parts' df and terms, some spellings, and the documents under each kind of label."""
-    scope = lexicon.scope(repo and [repo])
-    keys = np.array([*{key_of(part) for word in words_in(text) for part in parts_of(word)}, 0], np.uint32)
-    scope.df(keys)
-    scope.term_weights(terms := np.concatenate(scope.terms_holding(keys)))
-    scope.terms(terms[:: len(terms) // SPELLINGS + 1])
-    documents = np.concatenate(scope.documents_labelled(np.concatenate([keys ^ np.uint32(place) for place in Place])))
-    lexicon.table.numbers(lexicon.table.ids(documents[:SPELLINGS]))
-
-
 def measure(cluster, options, name, file):
     folder, _, layout = name.partition("/")
     if layout:
         (real := RealSet(options.repositories / folder)).load(cluster, INDEX, layout)
-        documents, queries = real.documents(layout), [(one.text, one.repo) for one in real.searches()]
+        documents = real.documents(layout)
     else:
-        load(cluster, INDEX, (texts := (corpus := Corpus(options.datasets / name)).documents()).items())
+        load(cluster, INDEX, (texts := Corpus(options.datasets / name).documents()).items())
         documents = ((key, {"text": text}) for key, text in texts.items())
-        queries = [(text, None) for text, _ in judged(corpus)]
     reindex = seconds_to_reindex(cluster, INDEX)
     # In a new process, which remembers no word of the set before.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -64,14 +47,14 @@ def measure(cluster, options, name, file):
     tracemalloc.start()
     lexicon, (resident, _) = Lexicon(file), tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    read = fmean(seconds(partial(read_for, lexicon, *query)) for query in queries[:QUERIES])
+    del lexicon
     step = summary.documents // REWRITTEN
     add_documents(cluster, INDEX, islice(documents, 0, step * REWRITTEN, step))
     cluster.send(Request("POST", path(INDEX, "_refresh")))
     refresh, idle = (seconds(partial(refresh_lexicon, cluster, INDEX, file)) for _ in range(2))
     counts = (name.replace("/", ", "), f"{summary.documents:,}", f"{summary.terms:,}")
     sizes = (f"{summary.bytes / 2**20:.1f}", f"{share * 100:.1f} %", f"{resident / 2**20:.1f}")
-    times = (f"{read * 1000:.1f}", f"{refresh:.2f}", f"{idle * 1000:.0f}")
+    times = (f"{refresh:.2f}", f"{idle * 1000:.0f}")
     return *counts, f"{build:.1f}", f"{build / reindex:.2f}", *sizes, *times
 
 
@@ -84,7 +67,7 @@ def main():
     with cluster_of(options) as cluster, tempfile.TemporaryDirectory() as scratch:
         try:
             rows = (measure(cluster, options, name, Path(scratch, "benchmark.lexicon")) for name in options.sets)
-            table((*HEADER, "Reads, ms", "Refresh, s", "Idle, ms"), rows)
+            table((*HEADER, "Refresh, s", "Idle, ms"), rows)
         finally:
             drop(cluster, INDEX)
 

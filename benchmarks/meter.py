@@ -1,5 +1,7 @@
 """What a piece of work costs, measured in a process of its own.
 
+Where the work starts more processes, the memory is that of the largest, and the traffic that of the first.
+
 As a program, it runs a qidf command and writes that command's traffic to a file: meter FILE ARGUMENTS...
 """
 

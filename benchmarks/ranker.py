@@ -18,6 +18,7 @@ import numpy as np
 import orjson
 
 from benchmarks import training
+from benchmarks.baselines import plain_match, reindexed
 from benchmarks.corpora import ALL_SETS, Corpus, load
 from benchmarks.fitting import PartsFit, StageFit, replayed
 from benchmarks.harness import arguments, cluster_of, table
@@ -35,7 +36,11 @@ QUESTION, ISSUE, COMMIT, MADE_UP, WITHOUT_PATHS = 0.5, 1.0, 0.7, 0.2, 0.5
 COMMITS, DEV_QUERIES = {"questions-in-full": 30, "issues": 100, "titles": 60}, 300
 #: The published figures of these sets leave out longer queries, which can pass the clause limit of a plain `match`.
 LONGEST_QUERY = 3000
-STEPS = ("fit", "real", "shards", "control", "datasets")
+STEPS = ("fit", "real", "shards", "control", "datasets", "baselines")
+STEMMED = IDENTIFIER_ANALYZER | {
+    "filter": {"porter2": {"type": "stemmer", "language": "porter2"}},
+    "analyzer": {"identifiers": IDENTIFIER_ANALYZER["analyzer"]["identifiers"] | {"filter": ["lowercase", "porter2"]}},
+}
 
 
 class Bench:
@@ -179,6 +184,21 @@ def measure(bench, tasks, models):
     table(("Set", "Searches", "NDCG@10", "95 % interval"), rows)
 
 
+def matched(bench, name):
+    """NDCG@10 of a plain `match` on a set's test split: on the index as it is, and on two reindexed copies."""
+    task = bench.dataset(name, "test")
+
+    def score(index):
+        match = plain_match(bench.cluster, index)
+        return f"{fmean(one.ndcg(match(one.text)) for one in task.searches):.3f}"
+
+    scores = [score(task.index)]
+    for analysis in (IDENTIFIER_ANALYZER, STEMMED):
+        with reindexed(bench.cluster, task.index, analysis) as (copy, _):
+            scores.append(score(copy))
+    return name, *scores
+
+
 def main():
     options = arguments(
         __doc__,
@@ -196,16 +216,18 @@ def main():
             models = with_new_parts(bench, tasks)
             records = bench.run(tasks, models, record=True)
             worth(finish(bench, models, records), records)
-        reindexed = {"settings": {"analysis": IDENTIFIER_ANALYZER}, "analyzer": "identifiers"}
+        split = {"settings": {"analysis": IDENTIFIER_ANALYZER}, "analyzer": "identifiers"}
         steps = {
             "real": lambda: [*bench.judged(), *(bench.task(n, "pathless") for n in ("questions-in-full", "issues"))],
             "shards": lambda: bench.judged(prefix="real5", shards=5),
-            "control": lambda: bench.judged(["files"], prefix="reindexed", **reindexed),
+            "control": lambda: bench.judged(["files"], prefix="reindexed", **split),
             "datasets": lambda: (bench.dataset(name, "test") for name in ALL_SETS),
         }
         for step in filter(options.steps.__contains__, steps):
             print(f"{step}:")
             measure(bench, steps[step](), bench.fold_models())
+        if "baselines" in options.steps:
+            table(("Set", "`match`", "Reindexed", "Stemmed too"), (matched(bench, name) for name in ALL_SETS))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from benchmarks.corpora import Corpus, drop
+from benchmarks.growing import with_copies
 from qidf.cluster.indexing import add_documents, create_index
 from qidf.cluster.request import Request, path
 from qidf.metrics.ranking import ndcg
@@ -84,8 +85,8 @@ class RealSet:
                 chunk = {"content": "\n".join(lines[at : at + CHUNK_LINES]), "start_line": at + 1}
                 yield opaque_id(f"{row['_id']} {at}"), place | chunk
 
-    def load(self, cluster, index, layout, shards=1, settings=None, analyzer="standard"):
-        """Make `index` anew."""
+    def load(self, cluster, index, layout, shards=1, settings=None, analyzer="standard", copies=0):
+        """Make `index` anew, with so many renamed copies of each repository beside it."""
         drop(cluster, index)
         properties = {"content": {"type": "text", "analyzer": analyzer}, "path": KEYWORD, "repo": KEYWORD}
         if layout == "pathless":
@@ -93,7 +94,7 @@ class RealSet:
         if layout == "chunks":
             properties["start_line"] = {"type": "integer"}
         create_index(cluster, index, properties, {"number_of_shards": shards, **(settings or {})})
-        add_documents(cluster, index, self.documents(layout))
+        add_documents(cluster, index, with_copies(lambda: self.documents(layout), copies))
         cluster.send(Request("POST", path(index, "_flush")))
         return index
 

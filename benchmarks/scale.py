@@ -3,6 +3,7 @@
     python -m benchmarks.scale DATASETS FILES [--kinds functions,files] [--sizes 10000,100000,1000000] [--shards 1,5]
 
 FILES is the output of `benchmarks.whole_files`. An index that is already there is used as it is, and kept.
+So are the lexicons in the folder of `--lexicons`, unless `lexicon build` is measured.
 `--only` takes the first words of commands, and `searches` for the timing of single searches.
 """
 
@@ -13,7 +14,6 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Callable
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -25,8 +25,7 @@ from benchmarks.growing import LANGUAGES, grown
 from benchmarks.harness import arguments, cluster_of, connected, table, timed_python
 from benchmarks.meter import Cost, cost_of_call, cost_of_command, in_child
 from benchmarks.racing import race, through, times_away, unseen
-from qidf.cluster import administration as admin
-from qidf.cluster.request import Request, path
+from benchmarks.sides import awaited, installed_twin, through_gateway, through_mcp
 from qidf.cluster.target import Target, describe
 from qidf.evaluate.routes import B_GRID, K1_GRID
 from qidf.judgments.queries import Query
@@ -40,11 +39,11 @@ Q = 0.5
 #: The formulas that `evaluate` measures, BM25 among them.
 SWEPT = 1 + len(recipes_to_try())
 #: A baseline that reads every document stops after about this many tokens, and its cost is scaled up.
-MOST_TOKENS = 70_000_000
+MOST_TOKENS = 25_000_000
 #: Quicker work is run three times, for the median. A slower command is not run again through the API.
-QUICK_SECONDS, SLOW_SECONDS = 3, 300
-#: Of the queries, an index with more than `MOST_TOKENS` has only this many timed singly.
-RACED_QUERIES = 300
+QUICK_SECONDS, SLOW_SECONDS = 2, 10
+#: How many queries a file of them has, and how many of those are also searched for singly.
+QUERIES, RACED_QUERIES = 1000, 300
 
 
 @dataclass
@@ -78,9 +77,11 @@ def repository(folder):
 class Bench:
     """One index, with judged queries and a repository that it holds."""
 
-    def __init__(self, url, index, corpus, scratch):
-        self.url, self.index, self.scratch, self.lexicon = url, index, scratch, scratch / "lexicon"
-        self.texts, self.grades = corpus.judged("dev")
+    def __init__(self, url, index, corpus, scratch, lexicons):
+        self.url, self.index, self.scratch, self.lexicon = url, index, scratch, lexicons / f"{index}.lexicon"
+        texts, grades = corpus.judged("test")
+        self.texts = dict(itertools.islice(texts.items(), QUERIES))
+        self.grades = {key: grades[key] for key in self.texts}
         self.own = repository(scratch / "repository")
         write(self.cluster, index, self.own)
         self.shards = ShardStatistics(Target.resolve(self.cluster, index, "text"))
@@ -133,13 +134,16 @@ class Bench:
         def search(cluster, index, **options):
             qidf.Searcher(cluster, index, **options).search_many(list(texts.values()), source=False)
 
+        def search_once(cluster, index):
+            qidf.Searcher(cluster, index, lexicon=lexicon).search(text, lines=3)
+
+        text = next(iter(texts.values()))
         return {
             "recommend-q": Job([index], on_index(qidf.recommend_q), scan),
             "install-similarity": Job([index, "--q", Q, "--yes"], install, change, rollback),
             "status": Job([index], on_index(qidf.status), None, install),
             "rollback": Job([index, "--yes"], rollback, change, install),
             "evaluate --sweep-only": Job([index, *judged], evaluate(sweep_only=True), sweep),
-            "evaluate": Job([index, *judged], evaluate(), sweeps_and_reindex),
             "judgments from-git": Job([repo, index, "--output", out], on_index(qidf.judgments_from_git, repo, out)),
             "judgments from-comments": Job(
                 [repo, index, "--output", out], on_index(qidf.judgments_from_comments, repo, out)
@@ -153,13 +157,15 @@ class Bench:
                 on_index(write, self.own),
             ),
             "search --lexicon": Job([lexicon, index, *batch], on_index(search, lexicon=lexicon), match(source=True)),
+            "search --lexicon, one text": Job([lexicon, index, text], on_index(search_once)),
+            "evaluate": Job([index, *judged], evaluate(), sweeps_and_reindex),
         }
 
     def costs(self, only):
         for name, job in self.jobs().items():
             if only and ("lexicon" if "lexicon" in name else name.split()[0]) not in only:
                 continue
-            line = [self.scratch / "traffic", *name.split(), *job.line, "--url", self.url]
+            line = [self.scratch / "traffic", *name.partition(",")[0].split(), *job.line, "--url", self.url]
             sides = {"CLI": median_of(partial(cost_of_command, *line), job.prepare)}
             if sides["CLI"].seconds < SLOW_SECONDS:
                 sides["API"] = median_of(partial(cost_of_call, job.call), job.prepare)
@@ -171,44 +177,38 @@ class Bench:
                 figures = map(format, cost, (".2f", ".0f", ".0f", ".1f", ".2f", "d"))
                 yield [name, side, ratio, *figures]
 
-    @contextmanager
-    def installed_twin(self):
-        cluster, index, twin = self.cluster, self.index, f"{self.index}-twin"
-        cluster.send(admin.put_settings(index, {admin.WRITE_BLOCK: "true"}))
-        try:
-            cluster.send(
-                Request(
-                    "PUT",
-                    path(index, "_clone", twin),
-                    body={"settings": {admin.WRITE_BLOCK: None, "number_of_replicas": 0}},
-                )
-            )
-            cluster.read(Request("GET", path("_cluster", "health", twin), {"wait_for_status": "green"}))
-            qidf.install_similarity(cluster, twin, q=Q)
-            yield twin
-        finally:
-            cluster.send(admin.put_settings(index, {admin.WRITE_BLOCK: None}))
-            drop(cluster, twin)
-
-    def searches(self):
-        """One search at a time, each returning ten sources."""
-        cluster, index = self.cluster, self.index
-        queries = [(text, self.grades[key]) for key, text in self.texts.items()]
-        queries = queries[:RACED_QUERIES] if self.shards.tokens.sum() > MOST_TOKENS else queries
-        with self.installed_twin() as twin:
-            sides = {
-                "match": baselines.plain_match(cluster, index),
-                "match, installed": baselines.plain_match(cluster, twin),
-                "Searcher": through(qidf.Searcher(cluster, index, q=Q)),
-                "Searcher, no cache": through(qidf.Searcher(cluster, index, q=Q, cache_bytes=0)),
-            }
-            if self.lexicon.exists():
-                sides["lexicon"] = through(qidf.Searcher(cluster, index, lexicon=self.lexicon))
-            queries = unseen(cluster, f"{index},{twin}", sides, queries)
-            quality, *times = race(cluster, f"{index},{twin}", sides, queries)
+    def raced(self, indices, sides):
+        """One search at a time, each returning ten sources. The cluster's time is that spent in `indices`."""
+        sides = {"match": baselines.plain_match(self.cluster, self.index)} | sides
+        queries = [(text, self.grades[key]) for key, text in self.texts.items()][:RACED_QUERIES]
+        quality, *times = race(self.cluster, indices, sides, unseen(self.cluster, indices, sides, queries))
         for name in sides:
             cells = (f"{figure:.2f}" for taken in times for figure in (taken[name], taken[name] / taken["match"]))
             yield [name, f"{statistics.fmean(quality[name]):.3f}", *cells]
+
+    def weighted_searches(self):
+        with installed_twin(self.cluster, self.index, Q) as twin:
+            sides = {
+                "match, installed": baselines.plain_match(self.cluster, twin),
+                "Searcher": through(qidf.Searcher(self.cluster, self.index, q=Q)),
+            }
+            return list(self.raced(f"{self.index},{twin}", sides))
+
+    def ranked_searches(self):
+        place = self.url, self.index, self.lexicon
+        with through_gateway(*place) as gateway, through_mcp(*place) as agent:
+            searcher = through(qidf.Searcher(self.cluster, self.index, lexicon=self.lexicon))
+            return list(self.raced(self.index, {"Searcher, lexicon": searcher, "gateway": gateway, "MCP": agent}))
+
+    def awaited_searches(self):
+        with awaited(self.url, self.index, self.lexicon) as searcher:
+            return list(self.raced(self.index, {"AsyncSearcher, lexicon": searcher}))
+
+    def searches(self):
+        """Rankers in one process would share its cache of words, so each race has a process of its own."""
+        ranked = (self.ranked_searches, self.awaited_searches) if self.lexicon.exists() else ()
+        for some in (self.weighted_searches, *ranked):
+            yield from in_child(some)
 
     def report(self, only):
         header = ["through", "of baseline", "s", "peak MiB", "requests", "MiB moved", "largest request MiB", "at once"]
@@ -235,7 +235,9 @@ def measure(options, kind, size, shards):
     if not (was_there := describe(cluster, index, missing_ok=True)):
         in_child(lambda: load(connected(options.url), index, grown(folders, int(size)), int(shards)))
     with tempfile.TemporaryDirectory() as scratch:
-        Bench(options.url, index, Corpus(folders[0]), Path(scratch)).report(options.only)
+        Bench(options.url, index, Corpus(folders[0]), Path(scratch), options.lexicons or Path(scratch)).report(
+            options.only
+        )
     if not was_there:
         drop(cluster, index)
 
@@ -246,7 +248,7 @@ def main():
         name: {"flag": True, "default": default, "type": lambda text: text.replace(",", " ").split()}
         for name, default in lists.items()
     }
-    options = arguments(__doc__, files={"type": Path}, **flags)
+    options = arguments(__doc__, files={"type": Path}, lexicons={"flag": True, "type": Path}, **flags)
     starts = [(timed_python("-c", "import click")[0], timed_python("-m", "qidf", "--help")[0]) for _ in range(15)]
     bare, ours = map(statistics.median, zip(*starts, strict=True))
     table(["import click", "qidf --help", "ratio"], [[f"{bare:.3f} s", f"{ours:.3f} s", f"{ours / bare:.2f}"]])
