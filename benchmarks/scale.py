@@ -235,9 +235,8 @@ def measure(options, kind, size, shards):
     if not (was_there := describe(cluster, index, missing_ok=True)):
         in_child(lambda: load(connected(options.url), index, grown(folders, int(size)), int(shards)))
     with tempfile.TemporaryDirectory() as scratch:
-        Bench(options.url, index, Corpus(folders[0]), Path(scratch), options.lexicons or Path(scratch)).report(
-            options.only
-        )
+        lexicons = options.lexicons or Path(scratch)
+        Bench(options.url, index, Corpus(folders[0]), Path(scratch), lexicons).report(options.only)
     if not was_there:
         drop(cluster, index)
 
