@@ -4,6 +4,7 @@ Each side warms up on a third of a set's searches. The others, which no cache ha
 in batches. "Cut down" is the same ranker with 20 candidates and 10 texts, which shows what speed would cost.
 """
 
+import random
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
 
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 
 from benchmarks.harness import arguments, cluster_of, table
 from benchmarks.ranker import LONGEST_QUERY, Bench
@@ -21,6 +22,8 @@ from qidf.cluster.dsl import filtered, match_query
 from qidf.cluster.searching import hits_of, search, search_many
 
 BATCH = 10
+#: With so many renamed copies of each repository, the chunks of questions-in-full are over a million.
+COPIES = 9
 CUT_DOWN = {
     "qidf.search.reranking.POOL": 20,
     "qidf.rank.ranker.FEWEST_FETCHED": 10,
@@ -54,11 +57,14 @@ def ranking(cluster, task, changed):
 
 
 def race(sides, searches, size):
-    """Each side's mean milliseconds and NDCG@10. The sides take turns on the same few searches."""
-    by_repo, times, quality = defaultdict(list), Counter(), defaultdict(list)
-    for one in searches:
-        by_repo[one.repo].append(one)
-    for number, batch in enumerate(batch for own in by_repo.values() for batch in chunked(own, BATCH)):
+    """Each side's mean milliseconds and NDCG@10. The sides take turns on the same few searches.
+
+    Single searches come in a random order. A batch shares one filter, so it keeps to one repository.
+    """
+    times, quality = Counter(), defaultdict(list)
+    shuffled = random.Random(0).sample(searches, len(searches))
+    groups = map_reduce(searches, lambda one: one.repo).values() if size > 1 else [shuffled]
+    for number, batch in enumerate(batch for own in groups for batch in chunked(own, BATCH)):
         names = list(sides)
         for name in names[number % len(names) :] + names[: number % len(names)]:
             start = time.perf_counter()
@@ -68,22 +74,23 @@ def race(sides, searches, size):
     return times, quality
 
 
+def figures(cluster, task):
+    searches = [one for one in task.searches if len(one.text) <= LONGEST_QUERY]
+    sides = {"match": matching(cluster, task.index), "qidf": ranking(cluster, task, {})}
+    sides["cut"] = ranking(cluster, task, CUT_DOWN)
+    race(sides, searches[::3], 1)
+    (single, first), (batched, second) = race(sides, searches[1::3], 1), race(sides, searches[2::3], BATCH)
+    lost = fmean(first["cut"] + second["cut"]) - fmean(first["qidf"] + second["qidf"])
+    ratios = single["qidf"] / single["match"], batched["qidf"] / batched["match"], single["cut"] / single["match"]
+    return *(f"{value:.1f}" for value in (single["match"], single["qidf"], *ratios)), f"{lost:+.3f}"
+
+
 def rows(cluster, bench):
     for layout in LAYOUTS:
         for name in LAYOUTS["chunks"]:
-            task = bench.task(name, layout)
-            searches = [one for one in task.searches if len(one.text) <= LONGEST_QUERY]
-            sides = {"match": matching(cluster, task.index), "qidf": ranking(cluster, task, {})}
-            sides["cut"] = ranking(cluster, task, CUT_DOWN)
-            race(sides, searches[::3], 1)
-            (single, first), (batched, second) = race(sides, searches[1::3], 1), race(sides, searches[2::3], BATCH)
-            lost = fmean(first["cut"] + second["cut"]) - fmean(first["qidf"] + second["qidf"])
-            ratios = (
-                single["qidf"] / single["match"],
-                batched["qidf"] / batched["match"],
-                single["cut"] / single["match"],
-            )
-            yield f"{name}, {layout}", *(f"{v:.1f}" for v in (single["match"], single["qidf"], *ratios)), f"{lost:+.3f}"
+            yield f"{name}, {layout}", *figures(cluster, bench.task(name, layout))
+    many = bench.task("questions-in-full", "chunks", prefix="copied", copies=COPIES)
+    yield "questions-in-full, among a million chunks", *figures(cluster, many)
 
 
 def main():
