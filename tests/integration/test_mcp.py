@@ -21,10 +21,11 @@ from langchain_text_splitters import RecursiveCharacterTextSplitter
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from qidf import AsyncSearcher
+from qidf import AsyncSearcher, Searcher, build_lexicon
+from qidf.rank.document import parse_text
 from qidf.search.budget import tokens_in
 from qidf.serve.mcp import make_server
-from qidf.serve.mcp_tools import CodeTools
+from qidf.serve.mcp_tools import CodeTools, SearchArguments
 from support.lab import Lab
 from support.relay import Relay, error
 
@@ -486,3 +487,17 @@ def test_a_failing_cluster_is_a_tool_error_and_the_server_goes_on(lab):
         relay.rule = None
         assert agent.search("words").hits
         assert not relay.changes
+
+
+@pytest.mark.parametrize("has_paths", [True, False], ids=["paths", "ids"])
+def test_a_hit_is_parsed_once_for_both_its_rank_and_its_passages(lab, tmp_path, monkeypatch, has_paths):
+    texts, parsed = {f"app/page{number}.py": module(f"page{number}") for number in range(5)}, []
+    index = lab.index({key: {"text": text} | ({"path": key} if has_paths else {}) for key, text in texts.items()})
+    build_lexicon(lab.url, index, tmp_path / "lexicon", field="text")
+    searcher = Searcher(lab.url, index, "text", lexicon=tmp_path / "lexicon")
+    monkeypatch.setattr(
+        "qidf.rank.document.parse_text", lambda text, path: parsed.append(text) or parse_text(text, path)
+    )
+    reply = searcher.run(CodeTools(searcher.flows, [], str).search_code(SearchArguments(query="ready", max_tokens=800)))
+    assert {excerpt.file.path for excerpt in reply.excerpts} == set(texts)
+    assert sorted(parsed) == sorted(texts.values())

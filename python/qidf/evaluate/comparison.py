@@ -92,10 +92,8 @@ class Comparison:
                 "most: build one with `qidf lexicon build`, and pass it as --lexicon."
             )
             return
-        file = (
-            Path(self._resources.enter_context(TemporaryDirectory(prefix="qidf-", ignore_cleanup_errors=True)))
-            / "lexicon"
-        )
+        folder = self._resources.enter_context(TemporaryDirectory(prefix="qidf-", ignore_cleanup_errors=True))
+        file = Path(folder, "lexicon")
         name = re.sub(r"[^\w.-]", "_", target.name) + ".lexicon"
         options = {"--field": target.field, "--path-field": path_field, "--repo-field": repo_field, "--output": name}
         words = (word for option, value in options.items() if value for word in (option, value))

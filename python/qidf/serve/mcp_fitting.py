@@ -19,6 +19,8 @@ class HitText(NamedTuple):
     text: str
     start_line: int
     estimated: bool = False
+    #: None where the file goes by its document's id.
+    path: str | None = None
 
 
 def add_hits(reply: ToolReply, spare: int, hits: Sequence[HitText], finder: LineFinder, limit: int) -> int:
@@ -45,13 +47,13 @@ def add_hits(reply: ToolReply, spare: int, hits: Sequence[HitText], finder: Line
 
 def _excerpts(hit: HitText, finder: LineFinder, tokens: int, most: int, shown: Sequence[Excerpt]) -> list[Excerpt]:
     """Without blank lines at their ends, nor the lines that an overlapping chunk has already shown."""
-    file, text, first, estimated = hit
+    file, text, first, estimated, path = hit
     if len(text) <= tokens * CHARACTERS_PER_TOKEN:
         passages = [(first, lines_of(text))]
     else:
         # Any more tokens would be split into more than `most` passages.
         tokens = min(tokens, (most + 1) * TOKENS_PER_PASSAGE - 1) if most < MOST_PASSAGES else tokens
-        best = finder.best_passages(text, tokens, first, file.path)
+        best = finder.best_passages(text, tokens, first, path)
         passages = [(passage.start_line, passage.text.split("\n")) for passage in best]
     seen = {
         line for other in shown if other.file == file for line in enumerate(other.text.split("\n"), other.start_line)

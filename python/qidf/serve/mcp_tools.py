@@ -209,9 +209,9 @@ def _placed(catalog: Catalog, hits: Sequence[Hit]) -> Flow[tuple[list[HitText], 
     texts = []
     for hit in hits:
         if stretch := found.get((name := _name_of(hit), hit.id)):
-            texts.append(HitText(name, "\n".join(stretch.lines), stretch.start_line, stretch.estimated))
+            texts.append(HitText(name, "\n".join(stretch.lines), stretch.start_line, stretch.estimated, hit.path))
         else:
-            texts.append(HitText(name, hit.text or "", hit.start_line or 1, hit.numbering == "chunk"))
+            texts.append(HitText(name, hit.text or "", hit.start_line or 1, hit.numbering == "chunk", hit.path))
     return texts, [INFERRED] * inferred + [ESTIMATED] * any(one.estimated for one in texts)
 
 
