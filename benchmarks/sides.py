@@ -17,7 +17,7 @@ from benchmarks.corpora import drop
 from qidf.cluster import administration as admin
 from qidf.cluster.request import Request, path
 from qidf.cluster.searching import hits_of
-from tests.support.gateway import Gateway, until
+from tests.support.gateway import Gateway
 
 
 @contextmanager
@@ -52,10 +52,11 @@ def through_gateway(url, index, lexicon):
         assert reply.headers["x-qidf"] == "ranked"
         return [hit["_id"] for hit in hits_of(orjson.loads(reply.read()))]
 
-    with Gateway(lexicon.parent, url, index, "--lexicon", lexicon, "--refresh", 0, ready=False) as gateway:
-        until(lambda: gateway.request("GET", "/_qidf/ready").status == 200)
-        with closing(http.client.HTTPConnection(urlsplit(gateway.url).netloc)) as connection:
-            yield side
+    with (
+        Gateway(lexicon.parent, url, index, "--lexicon", lexicon, "--refresh", 0) as gateway,
+        closing(http.client.HTTPConnection(urlsplit(gateway.url).netloc)) as connection,
+    ):
+        yield side
 
 
 def mcp_server(url, index, lexicon):
