@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-import uuid
 
 import pytest
 
@@ -21,8 +20,8 @@ def url():
 
 
 @pytest.fixture
-def lab(url):
-    with Lab(url, f"qidf-test-{uuid.uuid4().hex[:8]}") as made:
+def lab(url, request):
+    with Lab.named_for(url, request.node.nodeid) as made:
         yield made
 
 

@@ -4,7 +4,6 @@ import gzip
 import json
 import random
 import time
-import uuid
 from collections import Counter
 
 import pytest
@@ -22,7 +21,7 @@ REFRESH_SECONDS = 2
 def served(url, tmp_path_factory):
     """A gateway, an index of three shards, and an index that the tests may write to."""
     folder = tmp_path_factory.mktemp("gateway")
-    with Lab(url, f"qidf-test-{uuid.uuid4().hex[:8]}") as lab:
+    with Lab.named_for(url, __name__) as lab:
         names = lab.index(DOCUMENTS, shards=3, mappings=MAPPINGS), lab.index(documents(20), mappings=MAPPINGS)
         lexicons = [word for name in names for word in ("--lexicon", folder / f"{name}.lexicon")]
         with Gateway(folder, url, *names, *lexicons, "--field", "content", "--refresh", REFRESH_SECONDS) as gateway:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import subprocess
-import uuid
 from pathlib import Path
 
 import pytest
@@ -24,7 +23,7 @@ NAMES = ("opensearch", "elastic", "haystack", "langchain")
 @pytest.fixture(scope="module")
 def gateway(url, tmp_path_factory):
     """It starts before any of its indices exists. The relay adds the header that Elastic's clients demand."""
-    with Lab(url, f"qidf-test-{uuid.uuid4().hex[:8]}") as lab, Elastic(url) as relay:
+    with Lab.named_for(url, __name__) as lab, Elastic(url) as relay:
         names = {name: f"{lab.prefix}-{name}" for name in NAMES}
         fields = [word for name in NAMES for word in ("--field", "text" if name == "langchain" else "content")]
         folder = tmp_path_factory.mktemp("gateway")

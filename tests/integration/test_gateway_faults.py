@@ -7,7 +7,6 @@ import socket
 import ssl
 import threading
 import time
-import uuid
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -35,7 +34,7 @@ DEADLINE = 2
 def arguments(url, tmp_path_factory):
     """An index, and the options for a lexicon that is already built."""
     lexicon = tmp_path_factory.mktemp("lexicon") / "code.lexicon"
-    with Lab(url, f"qidf-test-{uuid.uuid4().hex[:8]}") as lab:
+    with Lab.named_for(url, __name__) as lab:
         index = lab.index(documents(60), mappings=MAPPINGS)
         build_lexicon(url, index, lexicon, "content")
         yield index, "--lexicon", lexicon, "--refresh", 0

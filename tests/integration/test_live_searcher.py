@@ -15,6 +15,7 @@ from qidf import AsyncSearcher, QidfError, Searcher, build_lexicon
 from qidf.cluster.flow import run
 from qidf.search import keeper, scoring, snapshot
 from qidf.search.options import Search
+from support import corpus
 from support.relay import Relay, error
 
 PROSE = {f"p{n}": f"The zebras of the plain are walking to river number {n}." for n in range(150)}
@@ -56,11 +57,12 @@ def test_an_index_that_was_made_again_under_its_name_is_noticed(lab, monkeypatch
     assert any(ids(searcher, "Beta") or time.sleep(0.02) for _ in range(500))
 
 
-def test_the_automatic_q_follows_an_index_that_grows(lab, code):
+def test_the_automatic_q_follows_an_index_that_grows(lab):
     index = lab.index(dict(list(PROSE.items())[:20]))
     searcher = Searcher(lab.url, index)
     assert searcher.search("zebras").q == 1
-    lab.write(index, code[0])
+    # With no local names, the mixture has so few identifiers that some samples of it pass for prose.
+    lab.write(index, corpus.make(local_names=5)[0])
     assert searcher.search("parse").q == Searcher(lab.url, index).search("parse").q < 1
 
 

@@ -149,7 +149,7 @@ def served(url, tmp_path_factory):
         str(at): {"repo": repo, "path": path, "text": text, "public": "keys" not in path}
         for at, ((repo, path), text) in enumerate((FILES | HIDDEN).items())
     }
-    with Lab(url, f"qidf-test-mcp{os.getpid()}") as lab:
+    with Lab.named_for(url, __name__) as lab:
         alias, hiding = f"{lab.prefix}-alias", {"bool": {"must_not": {"term": {"repo": "acme/payroll"}}}}
         mappings = {"properties": {"repo": KEYWORD, "path": KEYWORD, "text": TEXT}}
         index = lab.index(documents, shards=2, mappings=mappings, aliases={alias: {"filter": hiding}})

@@ -2,7 +2,6 @@
 
 import json
 import math
-import uuid
 
 import numpy as np
 import pytest
@@ -29,7 +28,7 @@ QRELS = {key: {f"{repo}{key}": 1} for key, repo in REPO_OF.items()}
 
 @pytest.fixture(scope="module")
 def copies(url):
-    with Lab(url, f"qidf-test-{uuid.uuid4().hex[:8]}") as lab:
+    with Lab.named_for(url, __name__) as lab:
         yield lab.index(DOCUMENTS, mappings=MAPPINGS)
 
 

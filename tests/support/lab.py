@@ -1,6 +1,7 @@
 """Indices for one test on a real cluster, under one prefix, and deleted afterwards."""
 
 import itertools
+from zlib import crc32
 
 from qidf.cluster.client import Cluster
 from qidf.cluster.request import Request
@@ -10,6 +11,11 @@ class Lab:
     def __init__(self, url, prefix):
         self.url, self.prefix, self.cluster = url, prefix, Cluster(url)
         self._numbers = itertools.count()
+
+    @classmethod
+    def named_for(cls, url, owner):
+        """The same prefix on every run. The engine's random order depends on an index's name, and so do samples."""
+        return cls(url, f"qidf-test-{crc32(owner.encode()):08x}")
 
     def __call__(self, method, path, body=None, **params):
         return self.cluster.send(Request(method, path, params, body))
@@ -48,8 +54,13 @@ class Lab:
         return self("GET", f"/{name}", flat_settings=True)
 
     def __enter__(self):
+        # A run that was killed may have left indices under this prefix.
+        self._delete_indices()
         return self
 
     def __exit__(self, *details):
+        self._delete_indices()
+
+    def _delete_indices(self):
         for name in self("GET", f"/{self.prefix}*/_settings", expand_wildcards="all"):
             self("DELETE", f"/{name}")
