@@ -75,6 +75,23 @@ def test_scores_depend_neither_on_shards_nor_on_how_each_index_behind_a_name_sco
         assert_alike(scores(mixed, text), scores(one, text))
 
 
+def without_metadata(call, forward):
+    return error(403) if call.method == "GET" and "/_" not in call.path else forward(call)
+
+
+@pytest.mark.parametrize(("required", "rule"), [(False, None), (True, None), (False, without_metadata)])
+def test_through_a_routed_alias_the_ranking_is_still_the_installed_similaritys(lab, code, queries, required, rule):
+    alias = f"{lab.prefix}-tenant"
+    mappings = {"_routing": {"required": required}, "properties": {"text": {"type": "text"}}}
+    index = lab.index(code[0], 4, mappings=mappings, aliases={alias: {"routing": "0"}}, routing=lambda key: key[-1])
+    with Relay(lab.url, rule) as relay:
+        searcher = Searcher(relay.url, alias, q=0.5, prune=False)
+        ours = [scores(searcher, text) for text in queries]
+    install_similarity(lab.url, index, q=0.5)
+    for text, own in zip(queries, ours, strict=True):
+        assert_alike(own, lab.scores(alias, text, search_type="dfs_query_then_fetch"), scaled=True)
+
+
 @pytest.mark.parametrize("shards", [1, 3])
 def test_a_host_that_allows_only_searches_gives_the_same_ranking(lab, code, queries, shards):
     index = lab.index(code[0], shards)

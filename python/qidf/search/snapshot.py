@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from qidf.cluster.client import Cluster
 from qidf.cluster.locations import LocationFields
-from qidf.cluster.target import Index, Target, describe_readable
+from qidf.cluster.searching import search
+from qidf.cluster.target import NO_HITS, Index, Target, describe_readable
 from qidf.errors import QidfError
 from qidf.lexicon.file import Lexicon
 from qidf.lexicon.layout import Origin
@@ -29,7 +30,8 @@ class IndexDescription:
     #: Also those that lack that field.
     indices: list[Index]
     locations: LocationFields
-    #: Where an index demands routing, the shards with a routing that reaches each.
+    #: Where an index demands routing, the shards with a routing that reaches each. Empty where df must be read from
+    #: explanations instead, and None where routing plays no part.
     routed_shards: list[Shard] | None
 
     @classmethod
@@ -40,7 +42,9 @@ class IndexDescription:
         target = Target.where_mapped(cluster, settings.index, next(iter(settings.fields), lexicon_field), indices)
         detect = origin.locations if origin else LocationFields.detect
         locations = detect(target, settings.path_field, settings.repo_field, settings.line_field)
-        return cls(target, target.field, indices, locations.checked_against_documents(target), _routed_shards(target))
+        # The engine weighs a term by the shards that it searches, and explanations count those same shards.
+        shards = [] if _skips_shards(cluster, settings.index, indices) else _routed_shards(target)
+        return cls(target, target.field, indices, locations.checked_against_documents(target), shards)
 
 
 class IndexSnapshot:
@@ -79,6 +83,13 @@ class IndexSnapshot:
             shards = routed if target.indices == first.indices else []
         room = self.settings.cache_bytes // max(len(self.settings.fields), len(self._fields) + 1)
         return self._fields.setdefault(name, SearchedField(target, shards, room))
+
+
+def _skips_shards(cluster: Cluster, name: str, indices: list[Index]) -> bool:
+    """Whether the name is an alias with a search routing. A reader cannot see that setting, but a search shows it."""
+    if all(index.shards == 1 or index.name == name for index in indices):
+        return False
+    return bool(search(cluster, name, NO_HITS)["_shards"]["total"] < sum(index.shards for index in indices))
 
 
 def _routed_shards(target: Target) -> list[Shard] | None:
