@@ -81,6 +81,20 @@ def test_a_recommendation_from_judgments_uses_the_filters(url, copies, tmp_path)
     assert "40 queries were searched within" in advice.reason
 
 
+@pytest.mark.parametrize("most_tokens", [10**9, 2000], ids=["whole", "sampled"])
+def test_the_estimate_of_a_reindex_keeps_to_an_aliass_filter(lab, url, monkeypatch, most_tokens):
+    alias = f"{lab.prefix}-west"
+    hidden = {f"east{at}": {"text": "open door " * 5, "repo": "east"} for at in range(400)}
+    shown = {"wanted": {"text": "open the door", "repo": "west"}}
+    lab.index(hidden | shown, mappings=MAPPINGS, aliases={alias: {"filter": {"term": {"repo": "west"}}}})
+    monkeypatch.setattr(reindexing, "MOST_TOKENS", most_tokens)
+    result = evaluate_q(url, alias, queries={"1": "open door"}, qrels={"1": {"wanted": 1}}, q=[0.5])
+    assert (result.reindexed.share_read < 1) == (most_tokens == 2000)
+    assert (result.runs[0].ndcg, result.reindexed.ndcg) == (1, 1)
+    with pytest.raises(QidfError, match="the index has 'wanted'"):
+        evaluate_q(url, alias, queries={"1": "open door"}, qrels={"1": {"east1": 1}})
+
+
 def test_a_repository_that_the_index_lacks_is_counted_and_all_of_them_are_an_error(url, copies, tmp_path):
     files = saved(tmp_path, lambda repo: {"repo": repo.replace("west", "gone")})
     assert evaluate_q(url, copies, **files, q=[0.5], sweep_only=True).coverage.filters.matching_nothing == 10

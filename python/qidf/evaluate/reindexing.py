@@ -80,7 +80,7 @@ def _everything(sweep: Sweep) -> Iterator[tuple[DocumentAddress, str]]:
     shards = sweep.analyzed.shards
     target = shards.target
     body: Json = {"query": has_field(target.field), "size": 5 * batch_size(shards.mean_length)}
-    with closing(scan(target.cluster, target.name, body | {"_source": target.source_paths})) as pages:
+    with closing(scan(target.cluster, target.whole, body | {"_source": target.source_paths})) as pages:
         yield from ((DocumentAddress.of(hit), target.text_of(hit)) for page in pages for hit in page)
 
 
@@ -91,8 +91,8 @@ def _rivals(sweep: Sweep, others: Sequence[Contender]) -> list[DocumentAddress]:
 
 
 def _matching(target: Target, filters: Sequence[Json], addresses: list[DocumentAddress]) -> Floats:
-    """1 for each document that passes the filters, and 0 for the others."""
-    if not filters:
+    """1 for each document that passes the filters and any alias's own, and 0 for the others."""
+    if not filters and target.whole == target.name:
         return np.ones(len(addresses))
     query = filtered(everything(), filters)
     # Read the shorter list: all that pass, or those that pass among the documents given.

@@ -64,10 +64,11 @@ class Judged:
             )
         found = list(map(DocumentAddress.of, target.with_ids(relevant)))
         if not found:
-            theirs = next(RandomOrder(target, target.whole).addresses(1)).id
+            if not (theirs := next(RandomOrder(target, target.name).addresses(1), None)):
+                raise target.why_empty()
             raise QidfError(
                 f"None of the {len(relevant):,} relevant documents is in `{target.name}`. The judgments have the id "
-                f"{relevant[0]!r}; the index has {theirs!r}. Judgments must use its `_id`."
+                f"{relevant[0]!r}; the index has {theirs.id!r}. Judgments must use its `_id`."
             )
         asked, filters = with_filters(target, [queries[key] for key in ids], locations)
         coverage = Coverage(
