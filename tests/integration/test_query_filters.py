@@ -110,6 +110,19 @@ def test_an_index_with_no_known_repository_field_is_searched_whole_unless_one_is
     assert evaluate_q(url, index, "text", **files, repo_field="home").runs[0].mrr == 1
 
 
+@pytest.mark.parametrize("command", [["recommend-q"], ["install-similarity", "--dry-run"]])
+def test_a_choice_by_judgments_takes_the_repository_field_too(lab, qidf, tmp_path, command):
+    index = lab.index({key: {"text": one["text"], "home": one["repo"]} for key, one in DOCUMENTS.items()})
+    (qrels := tmp_path / "qrels").write_text("".join(f"{key} 0 {repo}{key} 1\n" for key, repo in REPO_OF.items()))
+    judged = ["--queries", saved(tmp_path, lambda repo: {"repo": repo})["queries"], "--qrels", qrels]
+
+    def said(*more):
+        return " ".join(qidf(*command, index, "--field", "text", *judged, *more).stdout.split())
+
+    assert "name their field with --repo-field" in said()
+    assert "40 queries were searched within" in said("--repo-field", "home")
+
+
 def test_a_fraction_is_a_gain(lab, url):
     index = lab.index({"a": "door door", "b": "door bell"})
     result = evaluate_q(url, index, queries={"1": "door"}, qrels={"1": {"a": 0.25, "b": 0.75}}, q=[0.5])

@@ -23,6 +23,7 @@ from qidf.install.operations import install_similarity
 )
 @options.queries
 @options.qrels
+@options.repo_field
 @options.method
 @plans.changing
 @options.connected

@@ -13,9 +13,9 @@ from qidf.lexicon.refresh import REBUILD_FROM, refresh_lexicon
 shared = options.together(
     options.index,
     options.field,
-    click.option("--path-field", metavar="F", help="The field that holds a file's path.  [default: found]"),
-    click.option("--repo-field", metavar="F", help="The field that names a document's repository.  [default: found]"),
-    click.option("--line-field", metavar="F", help="The field that holds a chunk's first line.  [default: found]"),
+    options.path_field,
+    options.repo_field,
+    options.line_field,
     click.option("--output", type=options.NEW_FILE, required=True, help="The lexicon file."),
     click.option(
         "--max-terms",

@@ -1,11 +1,11 @@
-from pathlib import Path
+from typing import Any
 
 import click
 
 from qidf.cli import options
 from qidf.cli.terminal import paragraph, print_json, say, table
 from qidf.cluster.connection import Connection
-from qidf.recommend.recommendation import Method, recommend_q
+from qidf.recommend.recommendation import recommend_q
 from qidf.recommend.result import Recommendation
 
 
@@ -38,20 +38,12 @@ def show(advice: Recommendation) -> None:
 @click.option("--exact", is_flag=True, help="Read every document, not a sample.")
 @options.queries
 @options.qrels
+@options.repo_field
 @options.method
 @options.as_json
 @options.connected
-def command(
-    connection: Connection,
-    index: str,
-    field: str | None,
-    exact: bool,
-    queries: Path | None,
-    qrels: Path | None,
-    method: Method,
-    as_json: bool,
-) -> None:
+def command(connection: Connection, index: str, as_json: bool, **choices: Any) -> None:
     """Read the statistics of INDEX and recommend a q and a preset. Changes nothing."""
-    options.require_queries_for_qrels(queries, qrels)
-    advice = recommend_q(connection, index, field, exact=exact, queries=queries, qrels=qrels, method=method)
+    options.require_queries_for_qrels(choices["queries"], choices["qrels"])
+    advice = recommend_q(connection, index, **choices)
     (print_json if as_json else show)(advice)

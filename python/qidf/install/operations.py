@@ -66,6 +66,7 @@ def install_similarity(
     queries: Queries | None = None,
     qrels: Qrels | None = None,
     method: Method = "auto",
+    repo_field: str | None = None,
     allow: Collection[Risk] = (),
     max_write_block: float = 30.0,
     dry_run: bool = False,
@@ -76,7 +77,7 @@ def install_similarity(
     if preset and method == "paper":
         raise QidfError("The paper's method is plain q-log. Leave out --preset, or --method paper.")
     connected, options = connect(cluster), ChangeOptions(via, allow, max_write_block)
-    evidence = Evidence.of(connected, index, queries, qrels, method)
+    evidence = Evidence.of(connected, index, queries, qrels, method, repo_field)
 
     def make_plan(indices: list[Index]) -> Plan:
         if stream := next((one.data_stream for one in indices if one.data_stream), None):

@@ -33,7 +33,7 @@ class FilterCounts(BaseModel):
         if self.without_repo_field:
             yield (
                 f"{self.without_repo_field:,} queries name a repository, but qidf found no field for it in the index, "
-                "and searched all of it. If it has several, give `evaluate` their field with --repo-field, or "
+                "and searched all of it. If it has several, name their field with --repo-field, or "
                 "give each query a `metadata.filter`."
             )
 
@@ -45,10 +45,9 @@ def by_filters(queries: Sequence[Query]) -> list[tuple[list[Json], list[int]]]:
 
 
 def with_filters(
-    target: Target, queries: Sequence[Query], locations: LocationFields | None = None
+    target: Target, queries: Sequence[Query], locations: LocationFields
 ) -> tuple[list[Query], FilterCounts]:
     """The queries, each with its repository among its `filters`. Refuses filters that leave no query a document."""
-    locations = locations or LocationFields.detect(target)
     resolved = [
         replace(query, repo=None, filters=(*query.filters, locations.repo_filter(query.repo)))
         if query.repo and locations.repo

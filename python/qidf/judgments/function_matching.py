@@ -3,13 +3,12 @@
 Texts are compared by their words, since an indexer may change indentation and line ends, or strip the comments.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from qidf.judgments.comments import Function
+from qidf.text.parts import WORD
 
-WORD = re.compile(r"\w+")
 #: Fewer words of a comment at a chunk's edge could be there by chance.
 FEWEST_AT_AN_EDGE = 2
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from qidf.cluster.client import Cluster, connect
+from qidf.cluster.locations import LocationFields
 from qidf.cluster.target import Target, describe_readable
 from qidf.errors import QidfError
 from qidf.judgments.loading import Qrels, Queries, QuerySet, load_judged, load_sample
@@ -33,10 +34,18 @@ LOG_SAMPLE = 1000
 class Evidence:
     given: QuerySet = field(default_factory=QuerySet)
     method: Method = "auto"
+    #: The field for the repositories that judged queries name, where the user gave it.
+    repo_field: str | None = None
 
     @classmethod
     def of(
-        cls, cluster: Cluster, index: str, queries: Queries | None, qrels: Qrels | None, method: Method
+        cls,
+        cluster: Cluster,
+        index: str,
+        queries: Queries | None,
+        qrels: Qrels | None,
+        method: Method,
+        repo_field: str | None,
     ) -> "Evidence":
         if method not in ("auto", "paper"):
             raise QidfError(f"The method must be `auto` or `paper`, not `{method}`.")
@@ -45,7 +54,7 @@ class Evidence:
                 raise QidfError("Judgments need their queries. Add --queries.")
             return cls(method=method)
         if qrels is not None:
-            return cls(load_judged(queries, qrels), method)
+            return cls(load_judged(queries, qrels), method, repo_field)
         return cls(load_sample(queries, LOG_SAMPLE, {one.name for one in describe_readable(cluster, index)}), method)
 
 
@@ -62,9 +71,9 @@ def _examples(sample: Sample, q: float, form: IdfForm) -> list[ExampleTerm]:
     ]
 
 
-def _from_queries(shards: ShardStatistics, profile: IndexProfile | None, given: QuerySet, form: IdfForm) -> Decision:
-    if given.qrels:
-        judged = Judged.against(shards.target, given)
+def _from_queries(shards: ShardStatistics, profile: IndexProfile | None, evidence: Evidence, form: IdfForm) -> Decision:
+    if (given := evidence.given).qrels:
+        judged = Judged.against(shards.target, given, LocationFields.detect(shards.target, None, evidence.repo_field))
         sweep = Sweep(AnalyzedQueries(shards, judged.queries), judged, recipes_to_try(), form)
         return from_judgments(profile, sweep)[0].adding(*reasons.about_made_queries(judged), *judged.coverage.notes())
     decision = from_log(profile, AnalyzedQueries(shards, evenly_spaced(list(given.queries.values()), LOG_SAMPLE)))
@@ -81,7 +90,7 @@ def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> R
     if evidence.method == "paper":
         decision = Decision(Recipe(q_paper), "paper", f"This is the paper's formula alone: 1 - {PAPER_SLOPE} x h_tok.")
     elif evidence.given.queries:
-        decision = _from_queries(shards, profile, evidence.given, form).adding(*evidence.given.notes)
+        decision = _from_queries(shards, profile, evidence, form).adding(*evidence.given.notes)
     recipe = decision.recipe
     keeps_identifiers_whole = profile and profile.is_code and not profile.splits_identifiers
     return Recommendation(
@@ -115,7 +124,8 @@ def recommend_q(
     queries: Queries | None = None,
     qrels: Qrels | None = None,
     method: Method = "auto",
+    repo_field: str | None = None,
 ) -> Recommendation:
     """Read the field's statistics and recommend a formula. Changes nothing."""
-    evidence = Evidence.of(connected := connect(cluster), index, queries, qrels, method)
+    evidence = Evidence.of(connected := connect(cluster), index, queries, qrels, method, repo_field)
     return recommend(sample_of(ShardStatistics(Target.resolve(connected, index, field)), exact), evidence)

@@ -53,7 +53,7 @@ class Judged:
     coverage: Coverage
 
     @classmethod
-    def against(cls, target: Target, given: QuerySet, locations: LocationFields | None = None) -> "Judged":
+    def against(cls, target: Target, given: QuerySet, locations: LocationFields) -> "Judged":
         queries, qrels, ids = given.queries, given.qrels, list(given.queries)
         if len(ids) > MOST_QUERIES:
             raise QidfError(f"There are {len(ids):,} judged queries; the limit is {MOST_QUERIES:,}. Take a sample.")
