@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 from qidf import progress
 from qidf.errors import QidfError
 from qidf.judgments.comments import LARGEST_SOURCE, VENDORED, functions_in, relative_path
-from qidf.judgments.function_matching import WORD, IndexedText
 from qidf.judgments.history import commits_in, folder_prefix, tracked_files
 from qidf.judgments.selection import fit_for_queries
+from qidf.text.parts import WORD, IndexedText
 
 QuerySource = Literal["git history", "doc comments"]
 
@@ -21,7 +21,7 @@ QUERIES_MEASURED = 300
 #: A history with fewer usable commits, as in a shallow clone, gives way to the doc comments.
 FEWEST_COMMITS = 30
 #: Longer texts are cut, since a `match` of more than 1,024 words is refused by the engine.
-QUERY_CHARACTERS = 1000
+MATCHED_CHARACTERS = 1000
 #: What the throwaway node's heap holds with room to spare.
 MOST_FILES, MOST_CHARACTERS = 100_000, 500 * 2**20
 
@@ -95,7 +95,7 @@ def _from_history(folder: Path, prefix: str, files: dict[str, str]) -> Iterator[
     for commit in commits:
         changed = (path.removeprefix(prefix) for path in commit.paths if path.startswith(prefix))
         if answers := [path for path in changed if path in files]:
-            yield JudgedQuery(commit.hash, commit.message[:QUERY_CHARACTERS], answers)
+            yield JudgedQuery(commit.hash, commit.message[:MATCHED_CHARACTERS], answers)
 
 
 def _cut_from_comments(folder: Path, files: dict[str, str]) -> Iterator[JudgedQuery]:
@@ -105,7 +105,7 @@ def _cut_from_comments(folder: Path, files: dict[str, str]) -> Iterator[JudgedQu
     )
     for path, line, name, summary, comment in fit_for_queries(documented, seed=0):
         if comment in files.get(path, ""):
-            text, query = files[path].replace(comment, ""), summary[:QUERY_CHARACTERS]
+            text, query = files[path].replace(comment, ""), summary[:MATCHED_CHARACTERS]
             # The file may say the same again, as in the comment of a class or a module.
             if not IndexedText(text).holds(WORD.findall(summary)):
                 files[path] = text

@@ -15,7 +15,7 @@ from qidf.install.scale import scale_from_queries, scale_from_sample
 from qidf.install.steps import Verify
 from qidf.recommend.predictor import NOTICEABLE_Q
 from qidf.recommend.presets import Recipe
-from qidf.recommend.recommendation import Evidence, recommend
+from qidf.recommend.recommendation import GivenEvidence, recommend
 from qidf.recommend.result import Recommendation
 from qidf.similarity.probe import probe
 from qidf.similarity.record import Record, Settings, digest, records_of
@@ -75,14 +75,14 @@ def _chosen(advice: Recommendation, installed: list[Formula]) -> Recipe:
 
 
 def plan_install(
-    target: Target, given: Recipe | None, form: IdfForm, evidence: Evidence, options: ChangeOptions
+    target: Target, given: Recipe | None, form: IdfForm, evidence: GivenEvidence, options: ChangeOptions
 ) -> Plan:
     """`given` is None for the recommended recipe."""
     cluster, queries = target.cluster, list(evidence.given.queries.values())
     records = [records_of(index).get(similarity_of(index, target.field)) for index in target.indices]
     installed = [record.formula for record in records if record]
     sample = sample_of(ShardStatistics(target))
-    advice = recommend(sample, evidence if given is None else Evidence(), form)
+    advice = recommend(sample, evidence if given is None else GivenEvidence(), form)
     plan = Plan(action="install", summary="", recommendation=advice if given is None else None)
     if given is None and advice.recipe.is_bm25:
         offer = f" qidf is installed: `qidf rollback {target.name}` restores BM25." if installed else ""

@@ -16,7 +16,7 @@ from qidf.install.restoring import plan_recovery, plan_rollback
 from qidf.judgments.loading import Qrels, Queries
 from qidf.recommend.predictor import given_recipe
 from qidf.recommend.presets import PresetName
-from qidf.recommend.recommendation import Evidence, Method
+from qidf.recommend.recommendation import GivenEvidence, Method
 from qidf.similarity.record import Route
 from qidf.weighting import IdfForm, checked_form
 
@@ -77,7 +77,7 @@ def install_similarity(
     if preset and method == "paper":
         raise QidfError("The paper's method is plain q-log. Leave out --preset, or --method paper.")
     connected, options = connect(cluster), ChangeOptions(via, allow, max_write_block)
-    evidence = Evidence.of(connected, index, queries, qrels, method, repo_field)
+    evidence = GivenEvidence.of(connected, index, queries, qrels, method, repo_field)
 
     def make_plan(indices: list[Index]) -> Plan:
         if stream := next((one.data_stream for one in indices if one.data_stream), None):

@@ -8,7 +8,7 @@ from qidf.cluster.client import connect
 from qidf.cluster.request import Json
 from qidf.cluster.target import Target, describe_readable
 from qidf.errors import QidfError
-from qidf.judgments.history import MOST_FILES, commits_in, names_of, tracked_files
+from qidf.judgments.history import MOST_FILES_IN_A_COMMIT, commits_in, names_of, tracked_files
 from qidf.judgments.index_scope import IndexScope
 from qidf.judgments.path_matching import match_files
 from qidf.judgments.queries import Query
@@ -49,7 +49,8 @@ def judgments_from_git(
     if not candidates:
         raise QidfError(
             f"No commit in {repo} can be a query. One needs a message of its own, of {FEWEST_WORDS} words or more, "
-            f"and 1 to {MOST_FILES} changed files that still exist. Fetch more history, or use from-comments."
+            f"and 1 to {MOST_FILES_IN_A_COMMIT} changed files that still exist. "
+            "Fetch more history, or use from-comments."
         )
     found = match_files(scope, files, names_of(repo))
     matched = [commit for commit in candidates if not found.documents.keys().isdisjoint(commit.paths)]

@@ -12,7 +12,7 @@ from qidf.errors import QidfError
 #: Older commits describe code that has mostly been rewritten since.
 NEWEST_COMMITS = 20_000
 #: A commit that touches more is a reformat, an import or an upgrade: its message describes no one file.
-MOST_FILES = 10
+MOST_FILES_IN_A_COMMIT = 10
 
 #: Messages that git or a bot wrote.
 AUTOMATIC = re.compile(r'Merge (branch|pull request|remote|tag) |Revert "|(fixup|squash|amend)! |Bump \S+ from ')
@@ -68,7 +68,7 @@ def commits_in(repo: Path) -> Iterator[Commit]:
         moved = {paths[0]: now.get(paths[1], paths[1]) for status, paths in changes if status[0] == "R"}
         now |= {paths[-1]: None for status, paths in changes if status[0] in "ADR"}
         now |= moved
-        if len(changes) <= MOST_FILES and not AUTOMATIC.match(message) and any(edited):
+        if len(changes) <= MOST_FILES_IN_A_COMMIT and not AUTOMATIC.match(message) and any(edited):
             yield Commit(name, without_trailers(message), tuple(filter(None, edited)))
 
 

@@ -51,7 +51,7 @@ class Lists(NamedTuple):
         return Lists(self.numbers[spans((self.sizes.cumsum() - self.sizes)[places], sizes)], sizes)
 
 
-class Counts(NamedTuple):
+class BatchCounts(NamedTuple):
     #: The batch's distinct terms with spaces between them, and the keys of each one's parts.
     spellings: bytes
     keys: Lists
@@ -76,7 +76,7 @@ def _distinct_lists(owners: Numbers, numbers: Numbers, count: int) -> Lists:
     return Lists(pairs.astype(np.uint32), np.bincount(highs(pairs), minlength=count))
 
 
-def counts_of(texts: Sequence[str], paths: Sequence[str | None], tokenizer: Tokenizer) -> Counts:
+def counts_of(texts: Sequence[str], paths: Sequence[str | None], tokenizer: Tokenizer) -> BatchCounts:
     raw = [text.encode(errors="replace") for text in texts]
     places: dict[bytes, int] = defaultdict(count().__next__)
     held: list[int] = []
@@ -93,7 +93,7 @@ def counts_of(texts: Sequence[str], paths: Sequence[str | None], tokenizer: Toke
 
     documents, each = np.arange(len(texts), dtype=np.uint32), keys.at(terms.numbers)
     labels, label_counts, traits = labels_of_each(texts, paths)
-    return Counts(
+    return BatchCounts(
         spellings=b" ".join(places),
         keys=keys,
         terms=terms,
@@ -106,12 +106,12 @@ def counts_of(texts: Sequence[str], paths: Sequence[str | None], tokenizer: Toke
 
 def counted(
     pages: Iterable[tuple[Sequence[Document], Tokenizer]], characters: float
-) -> Generator[tuple[Sequence[Document], Iterable[Counts]], None, None]:
+) -> Generator[tuple[Sequence[Document], Iterable[BatchCounts]], None, None]:
     """Batches of about a megabyte, in order, with their counts. A longer document comes alone, counted in slices.
 
     `characters` is about how many all the pages have. Close this to end its processes.
     """
-    ahead: deque[tuple[Sequence[Document], Iterable[Counts]]] = deque()
+    ahead: deque[tuple[Sequence[Document], Iterable[BatchCounts]]] = deque()
     with closing(Children(MOST_PROCESSES if characters >= WORTH_A_PROCESS else 0)) as children:
         for page, tokenizer in pages:
             for batch in constrained_batches(page, SLICE_CHARACTERS, get_len=lambda one: len(one.text), strict=False):
@@ -130,5 +130,5 @@ def counted(
         yield from ahead
 
 
-def _in_slices(document: Document, tokenizer: Tokenizer) -> Iterator[Counts]:
+def _in_slices(document: Document, tokenizer: Tokenizer) -> Iterator[BatchCounts]:
     return (counts_of([text], [document.path], tokenizer) for text in slices(document.text))

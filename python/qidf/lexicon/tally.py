@@ -10,7 +10,7 @@ import numpy as np
 
 from qidf.lexicon.arrays import Integers, Numbers, Pairs, distinct, highs, paired, run_starts, summed
 from qidf.lexicon.contents import REPO, ROW, Contents, Rows, Vocabulary
-from qidf.lexicon.counting import Counts, Document, Lists
+from qidf.lexicon.counting import BatchCounts, Document, Lists
 from qidf.lexicon.postings import Postings
 from qidf.text.parts import pieces_of
 
@@ -87,7 +87,7 @@ class Tally:
         """The memory that it takes, in terms. Many copies of one repository have few terms, and many pairs."""
         return max(self.terms, (len(self._term_df) + len(self._part_df)) // KEYS_PER_TERM, self.words // WORDS_PER_TERM)
 
-    def add(self, documents: Sequence[Document], counted: Iterable[Counts]) -> Iterator[None]:
+    def add(self, documents: Sequence[Document], counted: Iterable[BatchCounts]) -> Iterator[None]:
         """Take in one of `counted`'s batches. Yields after each of its counts, for the caller to check the limits."""
         whole = None
         for counts in map(self._renumbered, counted):
@@ -135,7 +135,7 @@ class Tally:
             labels=labels(),
         )
 
-    def _add_rows(self, documents: Sequence[Document], counts: Counts) -> Numbers:
+    def _add_rows(self, documents: Sequence[Document], counts: BatchCounts) -> Numbers:
         """Returns the numbers of the documents' repositories."""
         rows = []
         for one, words, traits in zip(documents, counts.words, counts.traits, strict=True):
@@ -146,7 +146,7 @@ class Tally:
         self.documents, self.words = self.documents + len(rows), self.words + sum(counts.words)
         return self._rows[-1]["repo"]
 
-    def _renumbered(self, counts: Counts) -> Counts:
+    def _renumbered(self, counts: BatchCounts) -> BatchCounts:
         """The same counts, with the tally's numbers for their terms. This takes in the terms that are new."""
         known, spellings = len(self._terms), counts.spellings.split()
         numbers = np.fromiter(map(self._terms.__getitem__, spellings), np.uint32, len(spellings))
@@ -161,7 +161,7 @@ class Tally:
         return counts._replace(terms=counts.terms._replace(numbers=numbers[counts.terms.numbers]))
 
 
-def _joined(start: Counts, rest: Counts) -> Counts:
+def _joined(start: BatchCounts, rest: BatchCounts) -> BatchCounts:
     """Of two slices of one document. It keeps the labels of the first."""
 
     def union(one: Lists, other: Lists) -> Lists:

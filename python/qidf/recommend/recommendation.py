@@ -31,7 +31,7 @@ LOG_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GivenEvidence:
     given: QuerySet = field(default_factory=QuerySet)
     method: Method = "auto"
     #: The field for the repositories that judged queries name, where the user gave it.
@@ -46,7 +46,7 @@ class Evidence:
         qrels: Qrels | None,
         method: Method,
         repo_field: str | None,
-    ) -> "Evidence":
+    ) -> "GivenEvidence":
         if method not in ("auto", "paper"):
             raise QidfError(f"The method must be `auto` or `paper`, not `{method}`.")
         if queries is None:
@@ -71,7 +71,9 @@ def _examples(sample: Sample, q: float, form: IdfForm) -> list[ExampleTerm]:
     ]
 
 
-def _from_queries(shards: ShardStatistics, profile: IndexProfile | None, evidence: Evidence, form: IdfForm) -> Decision:
+def _from_queries(
+    shards: ShardStatistics, profile: IndexProfile | None, evidence: GivenEvidence, form: IdfForm
+) -> Decision:
     if (given := evidence.given).qrels:
         judged = Judged.against(shards.target, given, LocationFields.detect(shards.target, None, evidence.repo_field))
         sweep = Sweep(AnalyzedQueries(shards, judged.queries), judged, recipes_to_try(), form)
@@ -82,7 +84,7 @@ def _from_queries(shards: ShardStatistics, profile: IndexProfile | None, evidenc
     return decision
 
 
-def recommend(sample: Sample, evidence: Evidence, form: IdfForm = "lucene") -> Recommendation:
+def recommend(sample: Sample, evidence: GivenEvidence, form: IdfForm = "lucene") -> Recommendation:
     shards, density = sample.shards, hapax_density(sample)
     target = shards.target
     q_paper, profile = round(paper_q(density.value), 3), profile_of(target)
@@ -127,5 +129,5 @@ def recommend_q(
     repo_field: str | None = None,
 ) -> Recommendation:
     """Read the field's statistics and recommend a formula. Changes nothing."""
-    evidence = Evidence.of(connected := connect(cluster), index, queries, qrels, method, repo_field)
+    evidence = GivenEvidence.of(connected := connect(cluster), index, queries, qrels, method, repo_field)
     return recommend(sample_of(ShardStatistics(Target.resolve(connected, index, field)), exact), evidence)
