@@ -269,6 +269,14 @@ def test_the_repositories_are_listed(agent):
     assert agent.call("list_repos", name="DOCS").text == "acme/api-docs (3 documents)"
 
 
+def test_a_pattern_whose_indices_are_gone_has_no_repositories(lab):
+    index = lab.index({"a": {"text": "ready", "repo": "one"}}, mappings={"properties": {"repo": KEYWORD, "text": TEXT}})
+    with in_process(lab.url, f"{lab.prefix}-*") as agent:
+        assert agent.call("list_repos").text == "one (1 documents)"
+        lab("DELETE", f"/{index}")
+        assert agent.call("list_repos").text == "There are no repositories."
+
+
 def test_no_argument_reaches_or_names_what_the_filters_hide(agent):
     assert agent.search("salaries").hits == []
     replies = [

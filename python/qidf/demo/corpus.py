@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple
 from qidf import progress
 from qidf.errors import QidfError
 from qidf.judgments.comments import LARGEST_SOURCE, VENDORED, functions_in, relative_path
+from qidf.judgments.function_matching import IndexedText
 from qidf.judgments.history import commits_in, folder_prefix, tracked_files
 from qidf.judgments.selection import fit_for_queries
-from qidf.text.parts import WORD, IndexedText
+from qidf.text.parts import WORD
 
 QuerySource = Literal["git history", "doc comments"]
 

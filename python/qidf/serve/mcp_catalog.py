@@ -80,8 +80,9 @@ class Catalog:
             return {}, True
         for field in self.locations.exact_repo_fields[:1]:
             terms = {"repos": {"terms": {"field": field, "size": MOST_REPOS}}}
-            if reply := (yield from self._search_if_allowed(clauses, {"size": 0, "aggs": terms})):
-                found = reply["aggregations"]["repos"]
+            reply = yield from self._search_if_allowed(clauses, {"size": 0, "aggs": terms})
+            # A search that reaches no shard, as of a pattern whose indices are gone, has no aggregations.
+            if found := (reply or {}).get("aggregations", {}).get("repos"):
                 counts = {str(bucket["key"]): bucket["doc_count"] for bucket in found["buckets"]}
                 return counts, not found["sum_other_doc_count"]
         names = yield from self._names(clauses, {"function_score": {"random_score": {}}})
