@@ -156,6 +156,15 @@ def test_an_alias_of_several_indices_is_searched_and_what_needs_more_rights_says
                 recommend_q(relay.url, alias)
 
 
+def test_a_role_that_covers_only_a_routed_alias_can_search_and_what_needs_the_shards_says_so(lab, url, small):
+    alias, text = f"{lab.prefix}-alias", next(iter(small[1].values()))
+    lab.index(small[0], 8, aliases={alias: {"search_routing": "b,c,d"}})
+    with Relay(url, only(alias, reader)) as relay:
+        assert Searcher(relay.url, alias, q=0.5).search(text).hits == Searcher(url, alias, q=0.5).search(text).hits
+        with pytest.raises(QidfError, match=r"routed to some shards.*Grant `read`"):
+            recommend_q(relay.url, alias)
+
+
 def test_without_preference_several_shards_are_searched_and_what_needs_it_says_so(lab, url, small):
     index, text = lab.index(small[0], 2), next(iter(small[1].values()))
     with Relay(url, serverless) as relay:

@@ -139,6 +139,42 @@ def test_a_filtered_aliass_lexicon_is_its_own_and_follows_its_filter(lab, file):
     assert [hit.id for hit in Searcher(lab.url, two, lexicon=file).search("crane kettle").hits] == ["b"]
 
 
+@pytest.mark.parametrize("rule", [None, reads_only_the_alias])
+@pytest.mark.parametrize("routings", ["a", "ab", "bcd"])
+def test_a_routed_aliass_lexicon_has_the_documents_of_its_shards_and_follows_them(lab, file, routings, rule):
+    alias, documents = f"{lab.prefix}-alias", {key: source(f"Kettle{key.upper()}") for key in "abcdefgh"}
+    index = lab.index(documents, 8, mappings=MAPPINGS, aliases={alias: {"search_routing": ",".join(routings)}})
+
+    def assert_is_current():
+        lexicon = Lexicon(file)
+        assert set(lexicon.table.ids(lexicon.table.live.nonzero()[0])) == set(lab.scores(alias, {"match_all": {}}))
+
+    with Relay(lab.url, rule) as relay:
+        build_lexicon(relay.url, alias, file)
+        assert_is_current()
+        lab.write(index, {"new": source("Crane")}, routing=lambda key: routings[-1])
+        lab("DELETE", f"/{index}/_doc/{routings[0]}", refresh=True)
+        assert refresh_lexicon(relay.url, alias, file).read == 1
+        assert_is_current()
+
+
+def test_where_shards_are_read_together_one_that_catches_up_is_not_taken_for_a_new_index(lab, file):
+    def reader_with_no_preference(call, forward):
+        return reads_only_the_alias(call, lambda allowed: takes_no_preference(allowed, forward))
+
+    alias = f"{lab.prefix}-alias"
+    index = lab.index({f"d{n}": source(f"First{n}") for n in range(60)}, 4, mappings=MAPPINGS, aliases={alias: {}})
+    with Relay(lab.url, reader_with_no_preference) as relay:
+        build_lexicon(relay.url, alias, file)
+        for turn in range(5):
+            lab.write(index, {f"n{turn}x{n}": source(f"Later{n}") for n in range(40)})
+            assert refresh_lexicon(relay.url, alias, file).read == 40
+        lab("DELETE", f"/{index}")
+        lab("PUT", f"/{index}", {"settings": {"number_of_shards": 4}, "mappings": MAPPINGS, "aliases": {alias: {}}})
+        lab.write(index, {f"e{n}": source(f"Other{n}") for n in range(300)})
+        assert "made again" in refresh_lexicon(relay.url, alias, file).reason
+
+
 def test_a_role_that_cannot_see_filters_is_refused_another_alias_and_follows_a_change(lab, file):
     one, two = f"{lab.prefix}-one-alias", f"{lab.prefix}-two-alias"
     aliases = {one: {"filter": {"term": {"repo": "one"}}}, two: {"filter": {"term": {"repo": "two"}}}}

@@ -190,6 +190,15 @@ class Target:
     def takes_preference(self) -> bool:
         return self.accepts({}, **in_shard(0))
 
+    @lazy
+    def has_unknown_shard_numbers(self) -> bool:
+        """A role that covers only a routed alias learns how many shards that reaches, but not which."""
+        most = max(index.shards for index in self.indices)
+        if most == 1 or self.may_name_indices or not self.takes_preference:
+            return False
+        replies = search_many(self.cluster, self.name, ((in_shard(number), NO_HITS) for number in range(most)))
+        return bool(sum(reply["_shards"]["total"] for reply in replies) < self.shards)
+
     @property
     def shards(self) -> int:
         return sum(index.shards for index in self.indices)

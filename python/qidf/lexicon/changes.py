@@ -22,6 +22,7 @@ from qidf.lexicon.reading import DOCUMENTS_PER_PAGE, Selection, ShardReader
 #: A shard's numbers are cut into at most this many ranges. Elasticsearch 7 allows 10,000 buckets by default.
 MOST_RANGES, NARROWEST_RANGE = 8192, 32
 _FIELD = {"field": SEQUENCE_NUMBER}
+_OF_NOTHING: Json = {"count": 0, "max": None, "sum": None, "buckets": []}
 
 
 class Changes(NamedTuple):
@@ -32,26 +33,38 @@ class Changes(NamedTuple):
 
 def was_made_again(reader: ShardReader, lexicon: LexiconFile) -> bool:
     """For a role that cannot see an index's UUID. A new index gives the same sequence numbers to other documents."""
-    latest = {"sort": [{SEQUENCE_NUMBER: "desc"}], "size": 1, "_source": False, "track_total_hits": False}
+    latest = {"sort": [{SEQUENCE_NUMBER: "desc"}], "_source": False, "track_total_hits": False}
+    # Shards that are read together each use the same numbers, so one that has caught up repeats a known number.
+    shards_in = {index.name: index.shards for index in reader.target.indices}
     bodies = {
-        shard: {"query": reader.query(shard, {"range": {SEQUENCE_NUMBER: {"lte": point.highest}}})} | latest
+        shard: {"query": reader.query(shard, {"range": {SEQUENCE_NUMBER: {"lte": point.highest}}})}
+        | {"size": min(shards_in[point.index], DOCUMENTS_PER_PAGE) if point.shard is None else 1}
+        | latest
         for shard, point in enumerate(reader.checkpoints)
         if point.documents and not point.uuid and reader.by_sequence_number
     }
-    for shard, reply in reader.ask(bodies).items():
-        for hit in hits_of(reply):
-            point, revision = reader.checkpoints[shard], hit["sort"][0]
-            if (hit["_id"], revision) != (point.newest, point.highest):
-                numbers, revisions = _held(lexicon, shard)
-                if (ids := lexicon.table.ids(numbers[revisions == revision])) and hit["_id"] not in ids:
-                    return True
-    return False
+    return any(
+        _are_strangers({(hit["_id"], hit["sort"][0]) for hit in hits_of(reply)}, lexicon, shard)
+        for shard, reply in reader.ask(bodies).items()
+    )
+
+
+def _are_strangers(found: set[tuple[str, int]], lexicon: LexiconFile, shard: int) -> bool:
+    """Whether the lexicon has none of these (id, sequence number) pairs, but has other documents at such numbers."""
+    point = lexicon.header.checkpoints[shard]
+    if (point.newest, point.highest) in found:
+        return False
+    numbers, revisions = _held(lexicon, shard)
+    at = np.isin(revisions, [revision for _, revision in found])
+    known = set(zip(lexicon.table.ids(numbers[at]), revisions[at].tolist(), strict=True))
+    return bool(known) and not known & found
 
 
 def _aggregated(reader: ShardReader, wanted: dict[int, Json]) -> dict[int, Json]:
     # With no hits asked for, an unchanged shard answers from its request cache.
     bodies = {shard: {"query": reader.query(shard), "size": 0, "aggs": {"it": one}} for shard, one in wanted.items()}
-    return {shard: reply["aggregations"]["it"] for shard, reply in reader.ask(bodies).items()}
+    # A shard that an alias's routing leaves out is not searched, and then the reply has no aggregations.
+    return {shard: reply.get("aggregations", {}).get("it", _OF_NOTHING) for shard, reply in reader.ask(bodies).items()}
 
 
 def changed_shards(reader: ShardReader) -> dict[int, int]:

@@ -37,8 +37,8 @@ class Selection(NamedTuple):
 
 
 def unread_shards(target: Target) -> list[Checkpoint]:
-    """A checkpoint for each shard, or for each index where the host takes no `preference`."""
-    apart = target.shards > 1 and target.takes_preference
+    """A checkpoint for each shard, or for each index where a search cannot be kept to each shard in turn."""
+    apart = target.shards > 1 and target.takes_preference and not target.has_unknown_shard_numbers
     return [
         Checkpoint(index=index.name, uuid=index.settings.get("index.uuid"), shard=shard)
         for index in target.indices

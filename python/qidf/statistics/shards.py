@@ -50,6 +50,12 @@ class ShardStatistics:
     def __init__(self, target: Target) -> None:
         if target.shards > MOST_SHARDS:
             raise QidfError(f"`{target.name}` has {target.shards:,} shards; the limit is {MOST_SHARDS:,}. Name fewer.")
+        if target.has_unknown_shard_numbers:
+            raise QidfError(
+                f"`{target.name}` is routed to some shards of an index that this role may not read, so their "
+                f"statistics are out of reach. Grant `read` on `{target.indices[0].name}` too. "
+                "`qidf search` needs only the alias."
+            )
         self.target = target
         self.shards = list(filter(None, concurrently(self._counted, every_shard(target))))
         totals = [vector.get("field_statistics", {}) for vector in self._vectors(["qidf"])]
