@@ -87,13 +87,13 @@ def _recorder(model, made):
         def shortlist(self, *arguments):
             ids = super().shortlist(*arguments)
             if made is not None and self.first is None:
-                self.first = _stage(label_features(self.query, self.pool), self.context(self.pool), self.pool_ids)
+                self.first = _stage(label_features(self.query, self.pool), self.context(self.pool), self.pool_handles)
             return ids
 
         def features(self, fetched, found, *more):
             columns, parsed = super().features(fetched, found, *more)
             if made is not None:
-                self.second = _stage(columns, self.context(found), [one.id for one in fetched])
+                self.second = _stage(columns, self.context(found), [one.handle for one in fetched])
                 self.strengths = np.array(list(self.evidence[0].by_part.values()), np.float16)
             return columns, parsed
 

@@ -3,6 +3,7 @@
 import pytest
 
 from qidf import Searcher, build_lexicon
+from support import corpus
 from support.corpus import WORDS
 from support.relay import Relay
 
@@ -125,3 +126,20 @@ def test_ids_that_come_from_the_lexicon_give_the_hits_that_the_engines_own_would
     assert found == [hit.id for hit in Searcher(lab.url, index, lexicon=file).search(text).hits]
     assert len(found) == 10
     assert ("new" in found) == (change == "a new document")
+
+
+@pytest.mark.parametrize("indices", [3, 30])
+def test_indices_that_use_the_same_ids_rank_as_one_index_of_all_their_documents_does(lab, tmp_path, indices):
+    parts = [corpus.make(40, seed) for seed in range(indices)]
+    alias, searchers = f"{lab.prefix}-all", []
+    for texts, _ in parts:
+        lab.index(texts, aliases={alias: {}})
+    together = lab.index(dict(enumerate(text for texts, _ in parts for text in texts.values())))
+    for name in (alias, together):
+        build_lexicon(lab.url, name, tmp_path / name)
+        searchers.append(Searcher(lab.url, name, lexicon=tmp_path / name))
+    for text in list(parts[-1][1].values())[:15]:
+        apart, whole = ([hit.text for hit in searcher.search(text).hits] for searcher in searchers)
+        assert apart[0] == whole[0]
+        # The engine orders equal scores by where the documents lie, which moves near ties.
+        assert set(apart[:5]) <= set(whole)

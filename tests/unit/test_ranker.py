@@ -34,7 +34,7 @@ class Project:
         origin = Origin(index="code", field="text", tokenizer=Tokenizer(), path_field="path")
         read = [self.fetched(key) for key in self.files if key not in unread]
         with drafting(folder / "lexicon", origin, [Checkpoint(index="code", uuid="u", shard=0)], None) as draft:
-            page = [Document(d.id, d.texts[0], path=d.path, start_line=d.start_line) for d in read]
+            page = [Document(d.handle, d.texts[0], path=d.path, start_line=d.start_line) for d in read]
             list(draft.add([(page, Tokenizer())]))
         self.ranker = Ranker(Lexicon(folder / "lexicon"), ParsedTexts(2**20))
 

@@ -16,6 +16,7 @@ from qidf.errors import QidfError
 from qidf.lexicon import format1
 from qidf.lexicon.arrays import Numbers
 from qidf.lexicon.frames import Frames, OpenFile
+from qidf.lexicon.handles import Handles
 from qidf.lexicon.layout import FORMAT_VERSION, MAGIC, PREAMBLE, Header
 from qidf.lexicon.scope import RecentValues, Scope, Shared, Terms
 from qidf.lexicon.segment import Segment
@@ -132,8 +133,9 @@ class Lexicon(LexiconFile):
         self._shared = Shared(self.header, self.segments, Terms(self.segments, cache), table, cache)
         self._whole, self._scopes = Scope(self._shared, None), RecentValues(SCOPES_ROOM)
         self._repo_numbers = {name: number for number, name in enumerate(self.header.repos) if name}
-        # Now, so that no search waits for them.
-        _ = table.by_id, len(self.header.checkpoints) == 1 and table.by_revision
+        self.handles = Handles(table, [point.index for point in self.header.checkpoints])
+        # Now, so that no search waits for it.
+        _ = table.by_revision if len(self.header.checkpoints) == 1 else None
 
     def scope(self, repos: Sequence[str] | None) -> Scope:
         """That of these repositories, or of the whole index if any of them is not known."""

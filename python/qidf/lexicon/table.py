@@ -35,21 +35,21 @@ class Table:
         return [self._ids[start:end].decode() for start, end in spans]
 
     @cached_property
-    def by_id(self) -> "_Lookup":
+    def by_id(self) -> "Lookup":
         ids = (self._ids[start:end] for start, end in pairwise(self._id_offsets.data))
-        return _Lookup(np.fromiter(map(hash, ids), np.int64, len(self)), self.live)
+        return Lookup(np.fromiter(map(hash, ids), np.int64, len(self)), self.live)
 
     @cached_property
-    def by_revision(self) -> "_Lookup":
+    def by_revision(self) -> "Lookup":
         """A sequence number means one document only within a shard."""
-        return _Lookup(self.revision.astype(np.int64), self.live)
+        return Lookup(self.revision.astype(np.int64), self.live)
 
     def numbers(self, ids: Sequence[str]) -> Integers:
         """-1 for an id that no live document has, and for one that several have, as two indices allow."""
         return self.by_id.numbers([hash(one.encode(errors="replace")) for one in ids])
 
 
-class _Lookup:
+class Lookup:
     """From a key to the one live document that has it."""
 
     def __init__(self, keys: Integers, is_live: NDArray[np.bool_]) -> None:
@@ -59,6 +59,9 @@ class _Lookup:
         alone = numbers[starts[np.diff(starts, append=len(numbers)) == 1]]
         # An absent key has the position -1, where a spare last number stands.
         self._keys, self._numbers = keys[alone], _narrowed(np.append(alone, -1))
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
     def numbers(self, keys: Sequence[int]) -> Integers:
         """-1 where there is none, or more than one."""

@@ -30,7 +30,8 @@ _GENERATED = re.compile(r"DO NOT (?:EDIT|MODIFY)|@generated|[Aa]uto-?generated (
 class Fetched(NamedTuple):
     """A candidate with its text."""
 
-    id: str
+    #: See `Handles`.
+    handle: str
     #: By field. The lexicon's own field is first.
     texts: tuple[str, ...]
     repo: str | None = None

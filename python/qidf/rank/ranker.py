@@ -103,13 +103,14 @@ class Ranking:
         }
 
     def _gather(self, hits: Sequence[tuple[str, float]], most_labelled: int) -> Candidates:
-        table = self.ranker.lexicon.table
-        self.pool = candidates_of(self.query, self._labels, table, hits, most_labelled)
-        self.pool_ids = [key for key, _ in hits] + table.ids(self.pool.numbers[len(hits) :])
+        lexicon, handles, scores = self.ranker.lexicon, [one for one, _ in hits], [score for _, score in hits]
+        found = lexicon.handles.numbers(handles)
+        self.pool = candidates_of(self.query, self._labels, lexicon.table, found, scores, most_labelled)
+        self.pool_handles = handles + lexicon.handles.of_numbers(self.pool.numbers[len(hits) :])
         return self.pool
 
     def shortlist(self, hits: Sequence[tuple[str, float]], is_narrowed: bool = False) -> list[str]:
-        """From the engine's (id, score) pairs, the ids of all candidates, most promising first."""
+        """From the engine's (handle, score) pairs, the handles of all candidates, most promising first."""
         found = self._gather(hits, LABELLED_UNDER_A_FILTER if is_narrowed else LABELLED)
         added = self.ranker.model.shortlist.contributions(label_features(self.query, found), self.context(found))
         scores = added.sum(axis=0)
@@ -126,7 +127,7 @@ class Ranking:
                 best = np.lexsort((-scores, -found.evidence[row]))[:ALWAYS_FETCHED_BY_NAME]
                 scores[best[found.evidence[row, best] > 0]] = np.inf
         scores[: min(len(hits), ALWAYS_FETCHED_FOR_CODE if self.query.mentions.is_code else ALWAYS_FETCHED)] = np.inf
-        return [self.pool_ids[at] for at in np.argsort(-scores, kind="stable").tolist()]
+        return [self.pool_handles[at] for at in np.argsort(-scores, kind="stable").tolist()]
 
     def order(
         self,
@@ -176,11 +177,11 @@ class Ranking:
 
     def candidates(self, fetched: Sequence[Fetched]) -> Candidates:
         """The pool's entries for these texts. One that was found by a scan for a literal joins the pool."""
-        known = set(self.pool_ids)
-        if new := [(one.id, 0.0) for one in fetched if one.id not in known]:
-            self._gather([*zip(self.pool_ids, self.pool.scores.tolist(), strict=True), *new], LABELLED)
-        places = dict(zip(reversed(self.pool_ids), range(len(self.pool_ids) - 1, -1, -1), strict=True))
-        return self.pool[np.array([places[one.id] for one in fetched])]
+        known = set(self.pool_handles)
+        if new := [(one.handle, 0.0) for one in fetched if one.handle not in known]:
+            self._gather([*zip(self.pool_handles, self.pool.scores.tolist(), strict=True), *new], LABELLED)
+        places = dict(zip(reversed(self.pool_handles), range(len(self.pool_handles) - 1, -1, -1), strict=True))
+        return self.pool[np.array([places[one.handle] for one in fetched])]
 
     def _label_unread(self, fetched: Sequence[Fetched], parsed: Sequence[ParsedText], found: Candidates) -> None:
         """Label from their texts the documents that are newer than the lexicon, or were rewritten since."""
@@ -205,10 +206,10 @@ class Ranking:
         leave_out: Mapping[str, str],
     ) -> tuple[Columns, list[ParsedText]]:
         """Also the texts of the lexicon's field, as they were read."""
-        shortened = {at: one for at, one in enumerate(fetched) if one.id in leave_out}
+        shortened = {at: one for at, one in enumerate(fetched) if one.handle in leave_out}
         fetched, paths = list(fetched), [one.path for one in fetched]
         for at, one in shortened.items():
-            fetched[at] = one._replace(texts=tuple(without(text, leave_out[one.id]) for text in one.texts))
+            fetched[at] = one._replace(texts=tuple(without(text, leave_out[one.handle]) for text in one.texts))
         parsed = [self.ranker.parsed.of(texts, paths) for texts in zip(*(one.texts for one in fetched), strict=True)]
         self._label_unread(fetched, parsed[0], found)
         means = [self.scope.words / max(self.scope.documents, 1), *(fmean(t.words for t in own) for own in parsed[1:])]

@@ -102,10 +102,9 @@ def _put_forward(query: ParsedQuery, labels: QueryLabels, table: Table, most: in
 
 
 def candidates_of(
-    query: ParsedQuery, labels: QueryLabels, table: Table, hits: Sequence[tuple[str, float]], most: int
+    query: ParsedQuery, labels: QueryLabels, table: Table, found: Integers, engine_scores: Sequence[float], most: int
 ) -> Candidates:
-    """The engine's hits, as (id, score), and after them documents that may be deleted, or hidden from the caller."""
-    found = table.numbers([key for key, _ in hits])
+    """The engine's hits, whose numbers are `found`, and then documents that may be deleted or hidden."""
     known = found[found >= 0]
     files = distinct(np.concatenate((_put_forward(query, labels, table, most), table.file[known])))
     documents, declares = labels.declared_in(files)
@@ -123,7 +122,7 @@ def candidates_of(
     files = np.where(is_known, looked_up(table.file), -1 - np.arange(len(numbers)))
     groups, packed = first_places(files), looked_up(table.traits)
     scores, (roles, _, subjects) = np.zeros(len(numbers)), Traits.unpacked(packed)
-    scores[: len(hits)] = [score for _, score in hits]
+    scores[: len(found)] = engine_scores
     is_manual = (roles == Role.DOCUMENTATION.value) | (roles == Role.EXAMPLE.value)
     return Candidates(
         numbers=numbers,

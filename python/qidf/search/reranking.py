@@ -24,7 +24,7 @@ from qidf.search.hit_ids import WITHOUT_IDS, HitIds
 from qidf.search.options import Search
 from qidf.search.plan import Term, TermPlan
 from qidf.search.results import TermWeight
-from qidf.search.window import Window, these_hits
+from qidf.search.window import Window, at_addresses, these_hits
 from qidf.statistics.analysis import shortened
 
 #: A batch holds the sources of all its candidates until they are ranked.
@@ -108,11 +108,24 @@ class ExpandedSearch:
         query = filtered(self.clause(self.context.snapshot.settings.prune and not self.is_widened), self.search.filters)
         return {"query": query, "size": POOL, "_source": False}
 
-    def sources(self, ids: list[str], source: bool | list[str]) -> Json:
-        """The best of the ids that the caller may see. Those that only the lexicon put forward may be hidden."""
+    def handle_of(self, hit: Json) -> str:
+        return self.ranking.ranker.lexicon.handles.of(hit["_index"], hit["_id"])
+
+    def _among(self, handles: Sequence[str], exactly: bool) -> Json:
+        """Unless `exactly`, it also matches the same ids in other indices, but takes only one clause."""
+        known = self.ranking.ranker.lexicon.handles
+        addresses = list(map(known.split, handles))
+        if exactly and known.name_the_index:
+            return at_addresses(addresses)
+        return among_ids([document_id for _, document_id in addresses])
+
+    def sources(self, handles: list[str], source: bool | list[str]) -> Json:
+        """The best of these that the caller may see. Those that only the lexicon put forward may be hidden."""
         size = self.ranking.ranker.window
-        tiers = [ids[:size], *chunked(ids[size : size + size], size // 4), *chunked(ids[size + size :], 4 * size)]
-        best = any_of([constant_score(among_ids(tier), len(tiers) - at) for at, tier in enumerate(tiers) if tier])
+        near = [handles[:size], *chunked(handles[size : size + size], size // 4)]
+        tiers = [self._among(tier, exactly=True) for tier in near]
+        tiers += [self._among(tier, exactly=False) for tier in chunked(handles[size + size :], 4 * size)]
+        best = any_of([constant_score(tier, len(tiers) - at) for at, tier in enumerate(tiers)])
         # Field-level security hides a field from `exists` too.
         readable = any_of([has_field(field.name) for field in self.context.fields])
         return {"query": filtered(best, [*self.search.filters, readable]), "size": size, "_source": source}
@@ -135,10 +148,12 @@ class ExpandedSearch:
         # Shards return equal scores in an order of their own.
         hits = sorted(hits, key=lambda hit: (hit["_id"], hit["_index"]))
         fetched = [
-            Fetched(hit["_id"], tuple(field.target.text_of(hit) for field in self.fields), *locations.of(hit))
+            Fetched(self.handle_of(hit), tuple(field.target.text_of(hit) for field in self.fields), *locations.of(hit))
             for hit in hits
         ]
-        ranked = self.ranking.order(fetched, list(self.fields.values()), self.search.leave_out, diverse)
+        passages = self.search.leave_out
+        leave_out = {self.handle_of(hit): passages[hit["_id"]] for hit in hits if hit["_id"] in passages}
+        ranked = self.ranking.order(fetched, list(self.fields.values()), leave_out, diverse)
         return Window(
             hits=[hits[one.place] | {"_score": one.score} for one in ranked],
             make_clause=partial(self.clause, prune=False),
@@ -207,9 +222,10 @@ class Reranker:
 
         bodies, wanted = [], []
         for plan, pool in zip(plans, pools, strict=True):
-            ids = plan.ranking.shortlist([(hit["_id"], hit["_score"]) for hit in pool], self._is_narrowed(plan))
-            bodies.append(plan.sources(ids, source) | self._ids.for_checking(pool) if ids else None)
-            wanted.append(ids[: self._ranker.window])
+            scored = [(plan.handle_of(hit), hit["_score"]) for hit in pool]
+            handles = plan.ranking.shortlist(scored, self._is_narrowed(plan))
+            bodies.append(plan.sources(handles, source) | self._ids.for_checking(pool) if handles else None)
+            wanted.append(handles[: self._ranker.window])
         fetched = yield from self._hits(context, bodies, scored=False)
         if not all(map(self._ids.were_right, pools, wanted, fetched)):
             return (yield from self.windows(context, searches, source, diverse))

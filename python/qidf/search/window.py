@@ -1,6 +1,6 @@
 """What a ranker hands back for one text: the best hits in their final order, and how the rest follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,7 +43,12 @@ class Window:
 
 def these_hits(hits: list[Json]) -> Json:
     """The clause that matches just these hits. Two indices behind a name may have the same id."""
+    return at_addresses((hit["_index"], hit["_id"]) for hit in hits)
+
+
+def at_addresses(addresses: Iterable[tuple[str, str]]) -> Json:
+    """The clause that matches just these (index, id) pairs."""
     ids: dict[str, list[str]] = {}
-    for hit in hits:
-        ids.setdefault(hit["_index"], []).append(hit["_id"])
+    for index, document_id in addresses:
+        ids.setdefault(index, []).append(document_id)
     return any_of([{"bool": {"filter": [in_indices(index), among_ids(own)]}} for index, own in ids.items()])
