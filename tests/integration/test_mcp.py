@@ -277,6 +277,22 @@ def test_a_pattern_whose_indices_are_gone_has_no_repositories(lab):
         assert agent.call("list_repos").text == "There are no repositories."
 
 
+def test_an_index_for_each_repository_lists_their_names_and_not_its_own(lab):
+    for name in ("one", "two"):
+        repo = {"type": "constant_keyword", "value": name}
+        lab.index({"a": {"text": "ready", "repo": name}}, mappings={"properties": {"repo": repo, "text": TEXT}})
+    with in_process(lab.url, f"{lab.prefix}-*") as agent:
+        assert sorted(agent.call("list_repos").text.split("\n")) == ["one (1 documents)", "two (1 documents)"]
+        assert [hit["repo"] for hit in agent.search("ready", repo="two").hits] == ["two"]
+
+
+def test_a_glob_narrows_a_search_where_paths_are_kept_but_not_indexed(lab):
+    path = KEYWORD | {"index": False, "doc_values": False}
+    documents = {name: {"text": f"ready {name}", "path": f"{name}/a.py"} for name in ("src", "lib")}
+    with in_process(lab.url, lab.index(documents, mappings={"properties": {"path": path, "text": TEXT}})) as agent:
+        assert [hit["path"] for hit in agent.search("ready", path="lib/").hits] == ["lib/a.py"]
+
+
 def test_no_argument_reaches_or_names_what_the_filters_hide(agent):
     assert agent.search("salaries").hits == []
     replies = [

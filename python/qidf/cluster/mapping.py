@@ -27,6 +27,11 @@ class Field:
         return str(self.mapping.get("similarity", "default"))
 
     @property
+    def is_searchable(self) -> bool:
+        """The engines search a keyword that is not indexed by its doc values."""
+        return bool(self.mapping.get("index", True) or self.mapping.get("doc_values", self.type != "text"))
+
+    @property
     def is_text(self) -> bool:
         return self.type == "text" and self.mapping.get("index", True)
 

@@ -48,7 +48,7 @@ class Catalog:
         self.snapshot, self.filters, self.locations = snapshot, list(filters), snapshot.locations
         self._target = snapshot.description.target
         self._fields = {name: field for index in self._target.indices for name, field in index.fields.items()}
-        own = [field for field in self._fields.values() if field.root == self.locations.path]
+        own = [field for field in self._fields.values() if field.root == self.locations.path and field.is_searchable]
         whole = (f.name for f in own if f.type in ("keyword", "wildcard") and "normalizer" not in f.mapping)
         #: The field that holds each path whole and unchanged, if there is one.
         self.path_keyword = next(whole, None)
@@ -84,7 +84,10 @@ class Catalog:
             # A search that reaches no shard, as of a pattern whose indices are gone, has no aggregations.
             if found := (reply or {}).get("aggregations", {}).get("repos"):
                 counts = {str(bucket["key"]): bucket["doc_count"] for bucket in found["buckets"]}
-                return counts, not found["sum_other_doc_count"]
+                # Of a `constant_keyword`, OpenSearch gives each index's name in place of its value.
+                is_constant = self._fields[field].type == "constant_keyword"
+                if not (is_constant and counts.keys() <= {index.name for index in self._target.indices}):
+                    return counts, not found["sum_other_doc_count"]
         names = yield from self._names(clauses, {"function_score": {"random_score": {}}})
         return dict(Counter(name.repo for name in names if name.repo).most_common()), len(names) < SAMPLED_NAMES
 
