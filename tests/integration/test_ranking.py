@@ -140,6 +140,4 @@ def test_indices_that_use_the_same_ids_rank_as_one_index_of_all_their_documents_
         searchers.append(Searcher(lab.url, name, lexicon=tmp_path / name))
     for text in list(parts[-1][1].values())[:15]:
         apart, whole = ([hit.text for hit in searcher.search(text).hits] for searcher in searchers)
-        assert apart[0] == whole[0]
-        # The engine orders equal scores by where the documents lie, which moves near ties.
-        assert set(apart[:5]) <= set(whole)
+        assert apart == whole

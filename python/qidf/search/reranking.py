@@ -22,7 +22,7 @@ from qidf.search.context import SearchContext
 from qidf.search.field import SearchedField
 from qidf.search.hit_ids import WITHOUT_IDS, HitIds
 from qidf.search.options import Search
-from qidf.search.plan import Term, TermPlan
+from qidf.search.plan import Term, TermPlan, best_of
 from qidf.search.results import TermWeight
 from qidf.search.window import Window, at_addresses, these_hits
 from qidf.statistics.analysis import shortened
@@ -125,7 +125,7 @@ class ExpandedSearch:
         near = [handles[:size], *chunked(handles[size : size + size], size // 4)]
         tiers = [self._among(tier, exactly=True) for tier in near]
         tiers += [self._among(tier, exactly=False) for tier in chunked(handles[size + size :], 4 * size)]
-        best = any_of([constant_score(tier, len(tiers) - at) for at, tier in enumerate(tiers)])
+        best = best_of([constant_score(tier, len(tiers) - at) for at, tier in enumerate(tiers)])
         # Field-level security hides a field from `exists` too.
         readable = any_of([has_field(field.name) for field in self.context.fields])
         return {"query": filtered(best, [*self.search.filters, readable]), "size": size, "_source": source}
