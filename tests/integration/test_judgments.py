@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -120,6 +121,34 @@ def test_a_wrong_path_field_or_repository_is_named(lab, repo, tmp_path):
         judgments_from_git(lab.url, index, repo, tmp_path, path_field="pth")
     with pytest.raises(QidfError, match="git cannot read"):
         judgments_from_git(lab.url, index, tmp_path / "nowhere", tmp_path)
+
+
+def test_a_large_index_is_sampled_without_sequence_numbers_and_within_its_window(lab, repo, tmp_path, monkeypatch):
+    def rule(call, forward):
+        return error(400, "illegal_argument_exception") if b'"_seq_no"' in call.body else forward(call)
+
+    monkeypatch.setattr(path_matching, "MOST_SCANNED", 1)
+    index = lab.index(dict.fromkeys(NAMES, "code"), settings={"max_result_window": 1000})
+    with Relay(lab.url, rule) as relay:
+        judgments_from_git(relay.url, index, repo, tmp_path)
+    assert judged(tmp_path) == FROM_GIT
+
+
+@pytest.mark.parametrize("has_repo_field", [True, False])
+def test_an_id_that_another_index_also_uses_is_judged_only_within_a_filter(lab, tmp_path, has_repo_field):
+    (source := tmp_path / "shop").mkdir()
+    (source / "door.py").write_text(OPEN)
+    mappings = {"properties": MAPPINGS["properties"] | {"repo": {"type": "keyword"}} if has_repo_field else {}}
+    indices = [
+        lab.index({"1": {"text": text, "path": path} | ({"repo": name} if has_repo_field else {})}, mappings=mappings)
+        for name, path, text in (("shop", "door.py", OPEN), ("web", "page.py", "print(page)"))
+    ]
+    judge = partial(judgments_from_comments, lab.url, f"{lab.prefix}-*", source, tmp_path / "out", field="text")
+    if not has_repo_field:
+        with pytest.raises(QidfError, match=r"same ids.*`_index`"):
+            judge()
+    judge(filters=None if has_repo_field else {"term": {"_index": indices[0]}})
+    assert judged(tmp_path / "out") == {"Swing the door wide.": {"1"}}
 
 
 def test_a_scan_that_fails_is_released(lab, repo, tmp_path):

@@ -202,6 +202,18 @@ def test_each_index_behind_an_alias_is_cut_as_its_own_analyzer_cuts_it(lab, file
     assert {hit.id for hit in hits} == {"whitespace", "standard", "simple"}
 
 
+@pytest.mark.parametrize(
+    "mappings", [{"dynamic": False}, {"properties": {"about": {"type": "object", "enabled": False}}}]
+)
+def test_a_path_that_the_mapping_does_not_list_can_be_named_and_is_kept(lab, file, mappings):
+    mappings = mappings | {"properties": {"text": {"type": "text"}, **mappings.get("properties", {})}}
+    index = lab.index({"1": {"text": "brassKettle", "about": {"where": "src/a.py"}}}, mappings=mappings)
+    build_lexicon(lab.url, index, file, "text", path_field="about.where")
+    assert [hit.path for hit in Searcher(lab.url, index, lexicon=file).search("kettle").hits] == ["src/a.py"]
+    refreshed = refresh_lexicon(lab.url, index, file)
+    assert (refreshed.path_field, refreshed.read) == ("about.where", 0)
+
+
 def test_named_fields_are_recorded_and_kept_and_lines_may_count_from_zero(lab, qidf, file):
     properties = {"text": {"type": "text"}, "where": KEYWORD, "owner": {"type": "long"}, "at": {"type": "integer"}}
     chunks = {str(at): {"text": f"chunk{at}", "where": "a.py", "owner": 7, "at": at} for at in (0, 50)}

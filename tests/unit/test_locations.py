@@ -55,7 +55,7 @@ def test_a_named_field_wins_and_a_wrong_name_lists_the_fields():
     fields = detected(mappings, path_field="where.keyword", line_field="at")
     assert fields.of({"_source": {"path": "x", "where": "y", "at": 3}}) == (None, "y", 3)
     with pytest.raises(QidfError, match=r"No field `were` in `code`.*`where`"):
-        detected(mappings, path_field="were")
+        detected(mappings, repo_field="were")
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ class LocationFields:
     def detect(
         cls, target: Target, path_field: str | None = None, repo_field: str | None = None, line_field: str | None = None
     ) -> "LocationFields":
-        """From the mapping alone, with no request. A field that is named is checked, and used as it is."""
+        """From the mapping. A field that is named is checked, and used as it is."""
         fields = {name: field for index in target.indices for name, field in index.fields.items()}
         text = fields[target.field].root if target.field else None
         own = [f for f in fields.values() if f.root == f.name and not f.nested_in and f.name != text]
@@ -68,7 +68,9 @@ class LocationFields:
         def chosen(named: str | None, usual: str, types: Sequence[str] | None) -> str | None:
             if named is None:
                 return _usual(usual, [field.name for field in own if types is None or field.type in types])
-            check_fields(target.name, target.indices, [named])
+            # A repository is filtered on, so the mapping must have it. The other fields are only read.
+            if usual == REPO_NAMES or not can_be_read(target, named):
+                check_fields(target.name, target.indices, [named])
             return fields[named].root if named in fields else named
 
         path = chosen(path_field, PATH_NAMES, STRINGS)
@@ -177,6 +179,14 @@ def check_fields(name: str, indices: Sequence[Index], wanted: Iterable[str]) -> 
         more = f" and {len(known) - LISTED_FIELDS:,} more" if len(known) > LISTED_FIELDS else ""
         listed = ", ".join(f"`{one}`" for one in known[:LISTED_FIELDS])
         raise QidfError(f"No field `{field}` in `{name}`. Its fields: {listed}{more}.")
+
+
+def can_be_read(target: Target, field: str) -> bool:
+    """With `dynamic: false`, a source holds fields that the mapping does not. Only those take a request."""
+    if field == ID or any(_may_hold(index, field) for index in target.indices):
+        return True
+    hits = hits_of(search(target.cluster, target.name, {"_source": [field], "track_total_hits": False}))
+    return any(values_at(hit.get("_source"), field) for hit in hits)
 
 
 def _may_hold(index: Index, field: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from more_itertools import chunked, map_reduce
 
 from qidf.cluster.client import Cluster
-from qidf.cluster.dsl import LARGEST_PAGE, among_ids, any_of, everything, has_field, in_indices, in_shard
+from qidf.cluster.dsl import LARGEST_PAGE, among_ids, any_of, everything, filtered, has_field, in_indices, in_shard
 from qidf.cluster.failures import failure
 from qidf.cluster.mapping import Field, choose_field, fields_of, source_paths, values_at
 from qidf.cluster.process_local import lazy
@@ -217,12 +217,13 @@ class Target:
             return QidfError(f"No document in `{self.name}` has text in `{self.field}`. Choose another --field.")
         return QidfError(f"`{self.name}` is empty. Index some documents, refresh, and run this again.")
 
-    def with_ids(self, ids: Iterable[str], texts: bool = False) -> Iterator[Json]:
+    def with_ids(self, ids: Iterable[str], texts: bool = False, filters: Sequence[Json] = ()) -> Iterator[Json]:
         """The hits that have these ids. Unlike a get, a search needs no routing and keeps to an alias's filter."""
         # Each index may hold a document of the same id.
         per_search = max(min(IDS_PER_SEARCH, self.largest_page // len(self.indices)), 1)
         size, source = min(per_search * len(self.indices), self.largest_page), texts and self.source_paths
-        bodies = ({"query": among_ids(some), "size": size, "_source": source} for some in chunked(ids, per_search))
+        queries = (filtered(among_ids(some), filters) for some in chunked(ids, per_search))
+        bodies = ({"query": query, "size": size, "_source": source} for query in queries)
         for reply in search_many(self.cluster, self.name, (({}, body) for body in bodies), 1 if texts else 10):
             yield from hits_of(reply)
 

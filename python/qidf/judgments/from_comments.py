@@ -91,7 +91,7 @@ def _judge(
     for place in places:
         by_file[place.path].add(place)
     for path, wanted in by_file.items():
-        documents = _documents(target, found.documents[path])
+        documents = _documents(target, found, found.documents[path])
         for function in functions_of(source, files[path]):
             place = FunctionPlace(path, function.line, function.name)
             if place in wanted and function.summary and (relevant := holders(function, documents)):
@@ -100,14 +100,14 @@ def _judge(
                 yield place, Query(function.summary, {key: text for key, text in held.items() if text}), relevant
 
 
-def _documents(target: Target, keys: list[str]) -> dict[str, IndexedText]:
-    texts = {hit["_id"]: target.text_of(hit) for hit in target.with_ids(keys, texts=True)}
+def _documents(target: Target, found: MatchedFiles, keys: list[str]) -> dict[str, IndexedText]:
+    texts = {hit["_id"]: target.text_of(hit) for hit in target.with_ids(keys, texts=True, filters=found.all_filters)}
     return {key: IndexedText(texts[key]) for key in keys if key in texts}
 
 
 def _none_found(target: Target, found: MatchedFiles, example: FunctionPlace) -> QidfError:
     path = example.path if example.path in found.documents else min(found.documents)
-    text = "".join(document.text for document in _documents(target, found.documents[path][:1]).values())
+    text = "".join(document.text for document in _documents(target, found, found.documents[path][:1]).values())
     theirs = f"begins {text[:80]!r}" if text else "is not in the document's source"
     return QidfError(
         f"No documented function was found in `{target.name}`. One is `{example.name}` in {example.path!r}; in the "

@@ -4,17 +4,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import orjson
+from more_itertools import chunked
 
-from qidf.cluster.dsl import among_ids, everything, filtered, has_field
+from qidf.cluster.dsl import LARGEST_PAGE, among_ids, everything, filtered, has_field
 from qidf.cluster.locations import ID, LocationFields
 from qidf.cluster.mapping import values_at
 from qidf.cluster.request import Json
 from qidf.cluster.searching import count, hits_of, scan, search
 from qidf.cluster.target import Target
 from qidf.errors import QidfError
+from qidf.statistics.random_order import in_random_order
 
 HITS_PER_SCROLL = 2000
 INDEX_FIELD = "_index"
@@ -41,12 +43,7 @@ class IndexScope:
     def of(
         cls, target: Target, path_field: str | None, repo_field: str | None, filters: Json | Sequence[Json] | None
     ) -> "IndexScope":
-        # With `dynamic: false`, a source holds fields that the mapping does not.
-        hits = hits_of(search(target.cluster, target.name, {"_source": [path_field]})) if path_field else []
-        if path_field and any(values_at(hit.get("_source"), path_field) for hit in hits):
-            locations = replace(LocationFields.detect(target, None, repo_field), path=path_field)
-        else:
-            locations = LocationFields.detect(target, path_field, repo_field)
+        locations = LocationFields.detect(target, path_field, repo_field)
         clauses = tuple(filters) if isinstance(filters, Sequence) else (filters,) if filters else ()
         return cls(target, locations, clauses, path_field in (None, ID), repo_field is not None)
 
@@ -77,10 +74,21 @@ class IndexScope:
             yield from pages
 
     def sample(self, size: int, *clauses: Json, fields: Sequence[str] = ()) -> list[Json]:
-        order = {"random_score": {"seed": 1, "field": "_seq_no"}, "boost_mode": "replace"}
-        body = {"query": {"function_score": {"query": self._query(*clauses)} | order}, "size": size}
+        body = in_random_order(self.target, self._query(*clauses)) | {"size": min(size, self.target.largest_page)}
         source = [*self.locations.source_paths, *fields] or False
         return hits_of(search(self.target.cluster, self.target.name, body | {"_source": source}))
+
+
+def check_distinct_ids(scope: IndexScope, documents: Mapping[str, list[str]]) -> None:
+    """A judgment names only an id, so another document with that id would count as an answer too."""
+    if len(scope.target.indices) == 1:
+        return
+    for ids in chunked({key for keys in documents.values() for key in keys}, LARGEST_PAGE):
+        if scope.count(among_ids(ids)) > len(ids):
+            raise QidfError(
+                f"The indices of `{scope.target.name}` use the same ids, so judgments cannot tell their documents "
+                "apart. Choose the source's with --filter on `_index`."
+            )
 
 
 def check_one_repository(scope: IndexScope, documents: Mapping[str, list[str]]) -> None:

@@ -20,7 +20,7 @@ from qidf.cluster.dsl import LARGEST_PAGE, any_of
 from qidf.cluster.locations import ID
 from qidf.cluster.request import Json
 from qidf.errors import QidfError
-from qidf.judgments.index_scope import IndexScope, check_one_repository
+from qidf.judgments.index_scope import IndexScope, check_distinct_ids, check_one_repository
 
 #: What follows a path in the name of one of its parts: `a.py#3`, `a.py:10-20`, `a.py::parse`, `a.py_chunk_3`.
 CHUNK_SUFFIX = re.compile(r"[#:@?]|[_-](?:chunk[_-]?)?\d+$")
@@ -68,6 +68,8 @@ class MatchedFiles:
     #: What keeps a search within these files' repository, where the index holds more.
     repo: str | None
     filters: tuple[Json, ...]
+    #: The same, with `repo` among the filters.
+    all_filters: tuple[Json, ...]
 
 
 def match_files(scope: IndexScope, paths: Collection[str], names: Iterable[str]) -> MatchedFiles:
@@ -103,11 +105,13 @@ def match_files(scope: IndexScope, paths: Collection[str], names: Iterable[str])
         shared = f"only {len(documents):,} of the {len(paths):,} source files, such as {min(documents)!r}"
         raise _unsure(scope, best, f"The closest{f', {best.owner!r},' if best.owner else ''} has {shared}.")
     check_one_repository(own, documents)
+    check_distinct_ids(own, documents)
     if clause is None or replace(scope, filters=(clause,)).count() == replace(scope, filters=()).count():
-        return MatchedFiles(scope.target.name, len(paths), best, documents, None, scope.filters)
+        return MatchedFiles(scope.target.name, len(paths), best, documents, None, scope.filters, scope.filters)
     # `evaluate` turns a repository's name into a clause only by a field that it finds unaided.
     repo = best.repo if best.repo and not scope.repo_field_was_named else None
-    return MatchedFiles(scope.target.name, len(paths), best, documents, repo, scope.filters if repo else own.filters)
+    filters = scope.filters if repo else own.filters
+    return MatchedFiles(scope.target.name, len(paths), best, documents, repo, filters, own.filters)
 
 
 def _choose(scope: IndexScope, counts: dict[Alignment, int], names: Collection[str]) -> Alignment:

@@ -14,7 +14,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from qidf.cluster.locations import ID, LocationFields
+from qidf.cluster.locations import LocationFields, can_be_read
 from qidf.cluster.target import Target
 from qidf.outputs import FileKind
 from qidf.text.tokenizer import Tokenizer
@@ -84,10 +84,11 @@ class Origin(BaseModel, frozen=True):
 
     def locations(self, target: Target, *named: str | None) -> LocationFields:
         """The path, repository and line fields that are named now, or else those recorded, if the index has them."""
-        existing = {ID, *(name for index in target.indices for name in index.fields)}
         usual, recorded = LocationFields.detect(target), (self.path_field, self.repo_field, self.line_field)
         rows = zip(named, recorded, (usual.path, usual.repo, usual.line), strict=True)
-        kept = (now or (then if then != found and then in existing else None) for now, then, found in rows)
+        kept = (
+            now or (then if then and then != found and can_be_read(target, then) else None) for now, then, found in rows
+        )
         return LocationFields.detect(target, *kept)
 
 

@@ -22,7 +22,7 @@ class RandomOrder:
 
     def addresses(self, count: int) -> Iterator[DocumentAddress]:
         target = self._target
-        body = _random_order(target) | {"_source": False, "track_total_hits": False}
+        body = in_random_order(target, has_field(target.field)) | {"_source": False, "track_total_hits": False}
         params = {"preference": SAME_COPIES} if target.takes_preference else {}
         size = min(HITS_PER_PAGE, target.largest_page)
         for start in range(0, count, size):
@@ -35,8 +35,9 @@ class RandomOrder:
                 return
 
 
-def _random_order(target: Target) -> Json:
-    documents = {"query": has_field(target.field)}
+def in_random_order(target: Target, query: Json) -> Json:
+    """The `query` and the `sort` of a search for the query's hits."""
+    documents = {"query": query}
     if target.has_sequence_numbers:
         scoring = {"random_score": {"seed": 1, "field": "_seq_no"}, "boost_mode": "replace"}
         return {"query": {"function_score": documents | scoring}, "sort": ["_score", "_seq_no"]}
