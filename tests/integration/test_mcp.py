@@ -286,6 +286,20 @@ def test_an_index_for_each_repository_lists_their_names_and_not_its_own(lab):
         assert [hit["repo"] for hit in agent.search("ready", repo="two").hits] == ["two"]
 
 
+def test_the_index_can_stand_for_the_repository(lab, qidf, tmp_path):
+    names = [lab.index({"README.md": f"def ready{word}(): pass"}) for word in ("Kettle", "Crane")]
+    pattern, lexicon = f"{lab.prefix}-*", tmp_path / "lexicon"
+    build_lexicon(lab.url, pattern, lexicon, path_field="_id", repo_field="_index")
+    with in_process(lab.url, pattern, lexicon=lexicon) as agent:
+        assert sorted(agent.call("list_repos").text.split("\n")) == [f"{name} (1 documents)" for name in names]
+        assert sorted(hit["repo"] for hit in agent.search("ready").hits) == names
+        assert [hit["text"] for hit in agent.search("ready", repo=names[1]).hits] == ["def readyCrane(): pass"]
+        assert code_in(agent.read("README.md", repo=names[0])) == ["def readyKettle(): pass"]
+        assert "2 repositories have that path" in agent.refusal("read_code", path="README.md")
+    found = qidf("search", pattern, "ready", "--lexicon", lexicon, "--filter", f"_index={names[1]}").stdout
+    assert ("Crane" in found, "Kettle" in found) == (True, False)
+
+
 def test_a_glob_narrows_a_search_where_paths_are_kept_but_not_indexed(lab):
     path = KEYWORD | {"index": False, "doc_values": False}
     documents = {name: {"text": f"ready {name}", "path": f"{name}/a.py"} for name in ("src", "lib")}

@@ -12,7 +12,7 @@ from qidf.cluster.searching import hits_of, search
 from qidf.cluster.target import Index, Target
 from qidf.errors import ClusterError, QidfError
 
-ID = "_id"
+ID, INDEX = "_id", "_index"
 #: The ends of fields' names, best first, in lower case and without `_`, `-` and `.`. They cover Haystack (`file_path`),
 #: LangChain (`metadata.source`, `metadata.loc.lines.from`), LlamaIndex (`metadata.file_path`), Gitea (`filename`,
 #: `repo_id`) and GitLab (`blob.path`, `project_id`).
@@ -42,7 +42,7 @@ class Location(NamedTuple):
 
 @dataclass(frozen=True)
 class LocationFields:
-    #: Places in a document's source. `path` may also be `_id`.
+    #: Places in a document's source. `path` may also be `_id`, and `repo` may be `_index`.
     path: str | None = None
     repo: str | None = None
     line: str | None = None
@@ -79,13 +79,14 @@ class LocationFields:
         offset = chosen(None, OFFSET_NAMES, INTEGERS)
         has_vectors = any(field.type.endswith("_vector") for field in own)
         in_id = path is None and fields.keys() >= {"repo_id", "commit_id", "language"}
+        exact = tuple(field.name for field in fields.values() if field.root == repo and _is_exact(field))
         return cls(
             path=ID if in_id else path,
             repo=repo,
             line=line,
             offset=offset,
             chunked=bool(line or offset or has_vectors or chosen(None, CHUNK_NAMES, None)),
-            exact_repo_fields=tuple(f.name for f in fields.values() if f.root == repo and _is_exact(f)),
+            exact_repo_fields=(INDEX,) if repo == INDEX else exact,
             id_has_prefix=in_id,
         )
 
@@ -113,7 +114,7 @@ class LocationFields:
     @property
     def source_paths(self) -> list[str]:
         """What `of` needs of a hit's source."""
-        return [name for name in (self.repo, self.path, self.line, self.offset) if name and name != ID]
+        return [name for name in (self.repo, self.path, self.line, self.offset) if name and name not in (ID, INDEX)]
 
     def of(self, hit: Json) -> Location:
         source = hit.get("_source") or {}
@@ -121,14 +122,15 @@ class LocationFields:
             path = hit[ID].partition("_")[2] if self.id_has_prefix else hit[ID]
         else:
             path = _first(source, self.path)
+        repo = hit[INDEX] if self.repo == INDEX else _first(source, self.repo)
         if not (self.line or self.offset):
-            return Location(_first(source, self.repo), path or None, None)
+            return Location(repo, path or None, None)
         line = (_first(source, self.line) or "").removesuffix(".0")
         if line.isdecimal() and len(line) < 10:
             start: int | None = max(int(line) + 1 - self.first_line, 1)
         else:
             start = 1 if _first(source, self.offset) == "0" else None
-        return Location(_first(source, self.repo), path or None, start)
+        return Location(repo, path or None, start)
 
     def repo_filter(self, name: str) -> Json:
         """The clause for one repository. Where the field is only analyzed text, it also matches longer names."""
@@ -183,7 +185,7 @@ def check_fields(name: str, indices: Sequence[Index], wanted: Iterable[str]) -> 
 
 def can_be_read(target: Target, field: str) -> bool:
     """With `dynamic: false`, a source holds fields that the mapping does not. Only those take a request."""
-    if field == ID or any(_may_hold(index, field) for index in target.indices):
+    if field in (ID, INDEX) or any(_may_hold(index, field) for index in target.indices):
         return True
     hits = hits_of(search(target.cluster, target.name, {"_source": [field], "track_total_hits": False}))
     return any(values_at(hit.get("_source"), field) for hit in hits)

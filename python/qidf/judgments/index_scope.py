@@ -10,7 +10,7 @@ import orjson
 from more_itertools import chunked
 
 from qidf.cluster.dsl import LARGEST_PAGE, among_ids, everything, filtered, has_field
-from qidf.cluster.locations import ID, LocationFields
+from qidf.cluster.locations import ID, INDEX, LocationFields
 from qidf.cluster.mapping import values_at
 from qidf.cluster.request import Json
 from qidf.cluster.searching import count, hits_of, scan, search
@@ -19,7 +19,6 @@ from qidf.errors import QidfError
 from qidf.statistics.random_order import in_random_order
 
 HITS_PER_SCROLL = 2000
-INDEX_FIELD = "_index"
 #: Fields that tell copies of one repository apart.
 COPY_NAME = re.compile(r"(^|[._])(branch|ref|version|revision|release|tenant)(_?name|_?id)?$|^_index$", re.I)
 FILES_CHECKED, DOCUMENTS_CHECKED, VALUES_CHECKED = 40, 100, 5
@@ -100,7 +99,7 @@ def check_one_repository(scope: IndexScope, documents: Mapping[str, list[str]]) 
     paths = {*shared[:FILES_CHECKED], *list(documents)[:: -(-len(documents) // FILES_CHECKED)]}
     path_of = {key: path for path in paths for key in documents[path][:DOCUMENTS_CHECKED]}
     filters_as_text, text = orjson.dumps(scope.filters).decode(), scope.target.field and scope.target.source_paths
-    exact = scope.keywords | {INDEX_FIELD: INDEX_FIELD}
+    exact = scope.keywords | {INDEX: INDEX}
     fields = [name for name in exact if name not in (scope.locations.path, *text) and f'"{name}' not in filters_as_text]
     hits = scope.sample(len(path_of), among_ids(path_of), fields=fields)
     matched = {key for ids in documents.values() for key in ids}
@@ -113,7 +112,7 @@ def check_one_repository(scope: IndexScope, documents: Mapping[str, list[str]]) 
         values: dict[str, set[str]] = defaultdict(set)
         for hit in hits:
             values[path_of[hit[ID]]].update(
-                [hit[INDEX_FIELD]] if field == INDEX_FIELD else values_at(hit.get("_source"), field)[:1]
+                [hit[INDEX]] if field == INDEX else values_at(hit.get("_source"), field)[:1]
             )
         files_with = Counter(value for path in sorted(values) for value in sorted(values[path]))
         if not (mixed := sorted(path for path in values if len(values[path]) > 1)):

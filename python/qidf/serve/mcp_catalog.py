@@ -85,7 +85,7 @@ class Catalog:
             if found := (reply or {}).get("aggregations", {}).get("repos"):
                 counts = {str(bucket["key"]): bucket["doc_count"] for bucket in found["buckets"]}
                 # Of a `constant_keyword`, OpenSearch gives each index's name in place of its value.
-                is_constant = self._fields[field].type == "constant_keyword"
+                is_constant = field in self._fields and self._fields[field].type == "constant_keyword"
                 if not (is_constant and counts.keys() <= {index.name for index in self._target.indices}):
                     return counts, not found["sum_other_doc_count"]
         names = yield from self._names(clauses, {"function_score": {"random_score": {}}})
