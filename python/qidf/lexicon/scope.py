@@ -21,7 +21,7 @@ from qidf.weighting import Floats
 #: What a cached array takes beyond its own data, in bytes, roughly.
 ARRAY_OVERHEAD = 300
 PIECES_AT_ONCE = 64
-NOTHING: Integers = np.zeros(0, np.int64)
+NOTHING: Numbers = np.zeros(0, np.uint32)
 NOTHING.flags.writeable = False
 
 
@@ -51,7 +51,7 @@ class Terms:
 
     def __init__(self, segments: Sequence[Segment], cache: RecentValues) -> None:
         self._segments, self._cache, self._in_base = segments, cache, segments[0].info.terms
-        base_terms = segments[1].base_terms if len(segments) > 1 else NOTHING
+        base_terms = segments[1].base_terms if len(segments) > 1 else np.zeros(0, np.int64)
         #: For each term of the recent segment, its number.
         self.of_recent = np.where(base_terms < 0, self._in_base + np.arange(len(base_terms)), base_terms)
         self._twins = np.flatnonzero(base_terms >= 0)
@@ -134,19 +134,19 @@ class Scope:
         df = self._df[0].of(wanted)
         return df + self._df[1].of(wanted) if len(self._df) > 1 else df
 
-    def terms_holding(self, keys: ArrayLike) -> list[Integers]:
+    def terms_holding(self, keys: ArrayLike) -> list[Numbers]:
         """For each part, the numbers of the terms that hold it, ascending."""
         wanted = np.asarray(keys, np.uint32)
         return self._cached("terms", wanted, self.df(wanted) > 0, self._read_terms)
 
-    def _read_terms(self, keys: Numbers) -> list[Integers]:
-        def of_segment(segment: Segment, bits: NDArray[np.uint8] | None) -> list[Integers]:
+    def _read_terms(self, keys: Numbers) -> list[Numbers]:
+        def of_segment(segment: Segment, bits: NDArray[np.uint8] | None) -> list[Numbers]:
             return _lists(segment.parts, keys, None if bits is None else lambda n: bits.take(n >> 3) & _bit_of(n) > 0)
 
         lists, *recent = map(of_segment, self._shared.segments, self._term_bits)
         for at, added in enumerate(recent[0] if recent else ()):
             if len(added):
-                added = np.sort(self._shared.terms.of_recent[added])
+                added = np.sort(self._shared.terms.of_recent[added]).astype(np.uint32)
                 added = added[positions(lists[at], added) < 0]
                 lists[at] = np.insert(lists[at], lists[at].searchsorted(added), added)
         return lists
@@ -159,13 +159,13 @@ class Scope:
         """The spelling of each term, and its df in the whole index."""
         return self._shared.terms.spelled(np.asarray(numbers, np.int64).tolist())
 
-    def documents_labelled(self, keys: ArrayLike) -> list[Integers]:
+    def documents_labelled(self, keys: ArrayLike) -> list[Numbers]:
         """For each key of `labels_of`, the numbers of the live documents that have it, ascending."""
         wanted = np.asarray(keys, np.uint32)
         ranks = np.max([positions(segment.labels.keys, wanted) for segment in self._shared.segments], axis=0)
         return self._cached("labels", wanted, ranks >= 0, self._read_labels)
 
-    def _read_labels(self, keys: Numbers) -> list[Integers]:
+    def _read_labels(self, keys: Numbers) -> list[Numbers]:
         table, (base, *recent) = self._shared.table, self._shared.segments
 
         def kept(numbers: Numbers) -> NDArray[np.bool_]:
@@ -179,8 +179,8 @@ class Scope:
         return lists
 
     def _cached(
-        self, kind: str, keys: Numbers, known: NDArray[np.bool_], read: Callable[[Numbers], list[Integers]]
-    ) -> list[Integers]:
+        self, kind: str, keys: Numbers, known: NDArray[np.bool_], read: Callable[[Numbers], list[Numbers]]
+    ) -> list[Numbers]:
         cache, name = self._shared.cache, self._name
         found = {key: cache.get((name, kind, key)) for key in keys[known].tolist()}
         if missing := [key for key, numbers in found.items() if numbers is None]:
@@ -215,9 +215,7 @@ def _bit_of(terms: Numbers) -> NDArray[np.uint8]:
     return bits
 
 
-def _lists(
-    stored: StoredPostings, keys: Numbers, kept: Callable[[Numbers], NDArray[np.bool_]] | None
-) -> list[Integers]:
+def _lists(stored: StoredPostings, keys: Numbers, kept: Callable[[Numbers], NDArray[np.bool_]] | None) -> list[Numbers]:
     """The list of each key, with only the numbers that are `kept`."""
     ranks, lists = positions(stored.keys, keys), [NOTHING] * len(keys)
     if not len(known := np.flatnonzero(ranks >= 0)):
@@ -228,7 +226,8 @@ def _lists(
         places = np.flatnonzero(kept(numbers))
         numbers, ends = numbers[places], places.searchsorted(ends).tolist()
     for at, (start, end) in zip(known.tolist(), pairwise(ends), strict=True):
-        lists[at] = numbers[start:end].astype(np.int64)
+        # A copy, so that the cache's keeping one list does not keep them all.
+        lists[at] = numbers[start:end].copy()
     return lists
 
 

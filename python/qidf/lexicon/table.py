@@ -15,11 +15,11 @@ class Table:
     def __init__(self, rows: Rows, ids: bytes, deleted: Numbers) -> None:
         self.live = np.ones(len(rows), np.bool_)
         self.live[deleted] = False
-        self.words, self.traits, self.repo = (rows[name].astype(np.int32) for name in ("words", "traits", "repo"))
+        self.words, self.traits, self.repo = rows["words"].astype(np.int32), rows["traits"].copy(), _least(rows["repo"])
         #: 0 where it is not known.
-        self.start_line = rows["start_line"].astype(np.int32)
+        self.start_line = _least(rows["start_line"])
         #: The place of each document's checkpoint in the header, and its `_seq_no` or `_version`.
-        self.shard, self.revision = _narrowed(rows["shard"]), _narrowed(rows["revision"])
+        self.shard, self.revision = _least(rows["shard"]), _narrowed(rows["revision"])
         #: The number of the first document with the same repository and path, or the document's own.
         self.file = _first_of_file(rows["file"])
         #: The words in all the live chunks of each document's file.
@@ -71,6 +71,11 @@ class Lookup:
 def _narrowed(values: NDArray[np.integer]) -> NDArray[np.signedinteger]:
     """A copy, in half the memory where the values allow that."""
     return values.astype(np.int32 if values.max(initial=0) < 2**31 else np.int64)
+
+
+def _least(values: Numbers) -> NDArray[np.unsignedinteger]:
+    """A copy in the smallest type that holds them, for values that are looked up and never computed with."""
+    return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
 def _first_of_file(hashes: NDArray[np.uint64]) -> Integers:

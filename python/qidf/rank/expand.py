@@ -48,13 +48,13 @@ def expand(query: ParsedQuery, scope: Scope, whole: Scope) -> list[Expansion]:
         else:
             long.append(at)
     # Sorting each term with its part's position in the low bits is much quicker than an argsort.
-    pairs = np.concatenate([lists[at] << 8 | at for at in short])
+    pairs = np.concatenate([lists[at].astype(np.int64) << 8 | at for at in short])
     if not len(pairs):
         return []
     pairs.sort()
     owners, sources = pairs >> 8, pairs & 255
     starts = run_starts(owners)
-    candidates = owners[starts]
+    candidates = owners[starts].astype(np.uint32)
     shared, covered = np.add.reduceat(weights[sources], starts), np.add.reduceat(rarities[sources], starts)
     for at in long:
         holds = lists[at].take(lists[at].searchsorted(candidates), mode="clip") == candidates

@@ -195,8 +195,10 @@ class Reranker:
         self._ids = HitIds(lexicon)
         #: Lowered to the index's `max_result_window`, once that has refused a search.
         self._largest_page = LARGEST_PAGE
+        # Long documents match more, so a candidate is longer than the average document.
+        words = max(self._ranker.mean_words, float(np.percentile(lexicon.table.words, 90)) if len(lexicon.table) else 0)
         #: The most texts that `windows` should be given at a time.
-        self.batch_size = max(1, int(WORDS_PER_BATCH / max(self._ranker.mean_words * self._ranker.window, 1)))
+        self.batch_size = max(1, int(WORDS_PER_BATCH / max(words * self._ranker.window, 1)))
 
     def clause(self, context: SearchContext, search: Search, prune: bool) -> Flow[Json]:
         """For a request of the user's own. It has no filters."""
