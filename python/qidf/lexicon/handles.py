@@ -38,6 +38,6 @@ class Handles:
         return self._by_handle.numbers(list(map(hash, handles)))
 
     def split(self, handle: str) -> tuple[str, str]:
-        """The index, if the handle names one, and the id. No index has a `/` in its name."""
-        index, _, document_id = handle.partition("/") if self.name_the_index else ("", "", handle)
+        """The index and the id, where handles `name_the_index`. No index has a `/` in its name."""
+        index, _, document_id = handle.partition("/")
         return index, document_id

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from more_itertools import chunked, constrained_batches
@@ -114,10 +114,10 @@ class ExpandedSearch:
     def _among(self, handles: Sequence[str], exactly: bool) -> Json:
         """Unless `exactly`, it also matches the same ids in other indices, but takes only one clause."""
         known = self.ranking.ranker.lexicon.handles
+        if not known.name_the_index:
+            return among_ids(handles)
         addresses = list(map(known.split, handles))
-        if exactly and known.name_the_index:
-            return at_addresses(addresses)
-        return among_ids([document_id for _, document_id in addresses])
+        return at_addresses(addresses) if exactly else among_ids([document_id for _, document_id in addresses])
 
     def sources(self, handles: list[str], source: bool | list[str]) -> Json:
         """The best of these that the caller may see. Those that only the lexicon put forward may be hidden."""
@@ -195,10 +195,14 @@ class Reranker:
         self._ids = HitIds(lexicon)
         #: Lowered to the index's `max_result_window`, once that has refused a search.
         self._largest_page = LARGEST_PAGE
+
+    @cached_property
+    def batch_size(self) -> int:
+        """The most texts that `windows` should be given at a time."""
+        table = self.lexicon.table
         # Long documents match more, so a candidate is longer than the average document.
-        words = max(self._ranker.mean_words, float(np.percentile(lexicon.table.words, 90)) if len(lexicon.table) else 0)
-        #: The most texts that `windows` should be given at a time.
-        self.batch_size = max(1, int(WORDS_PER_BATCH / max(words * self._ranker.window, 1)))
+        words = max(self._ranker.mean_words, float(np.percentile(table.words, 90)) if len(table) else 0)
+        return max(1, int(WORDS_PER_BATCH / max(words * self._ranker.window, 1)))
 
     def clause(self, context: SearchContext, search: Search, prune: bool) -> Flow[Json]:
         """For a request of the user's own. It has no filters."""
